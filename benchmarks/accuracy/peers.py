@@ -1,6 +1,7 @@
 """The other methods. Each takes a data set, and returns a function from labelled rows to every class."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 from sklearn.decomposition import PCA
@@ -9,6 +10,7 @@ from sklearn.metrics import pairwise_distances_argmin
 from sklearn.neighbors import NearestNeighbors
 from sklearn.semi_supervised import LabelSpreading
 
+from benchmarks.speed.peer import poisson_on
 from benchmarks.workloads import hide
 
 NEIGHBOURS = 10
@@ -37,24 +39,30 @@ def spreading(data):
     model = LabelSpreading(kernel=lambda *_: graph, alpha=0.99, max_iter=200)
 
     def predict(rows, classes):
-        partial = hide(data.y, rows)
-        partial[rows] = classes
+        given = hide(data.y, rows)
+        given[rows] = classes
         with warnings.catch_warnings(action="ignore"):
-            return model.fit(X, partial).transduction_
+            return model.fit(X, given).transduction_
 
     return predict
 
 
-def _graph_learning(method):
-    def prepare(data):
-        import graphlearning
+def random_walk(data):
+    import graphlearning
 
-        X = _reduced(data)
-        distances, neighbours = NearestNeighbors(n_neighbors=NEIGHBOURS + 1).fit(X).kneighbors(X)
-        graph = graphlearning.weightmatrix.knn(None, NEIGHBOURS, knn_data=(neighbours, distances.clip(1e-3)))
-        return getattr(graphlearning.ssl, method)(graph).fit_predict
+    return graphlearning.ssl.randomwalk(_weights(data)).fit_predict
 
-    return prepare
+
+def poisson(data):
+    return partial(poisson_on, _weights(data))
+
+
+def _weights(data):
+    import graphlearning
+
+    X = _reduced(data)
+    distances, neighbours = NearestNeighbors(n_neighbors=NEIGHBOURS + 1).fit(X).kneighbors(X)
+    return graphlearning.weightmatrix.knn(None, NEIGHBOURS, knn_data=(neighbours, distances.clip(1e-3)))
 
 
 def _reduced(data):
@@ -65,8 +73,4 @@ def _reduced(data):
 
 
 PLAIN = {"nearest label": nearest_label, "logistic": logistic}
-GRAPH = {
-    "LabelSpreading": spreading,
-    "random walk": _graph_learning("randomwalk"),
-    "Poisson": _graph_learning("poisson"),
-}
+GRAPH = {"LabelSpreading": spreading, "random walk": random_walk, "Poisson": poisson}

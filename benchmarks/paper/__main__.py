@@ -1,7 +1,6 @@
 """Reproduce the paper's tables and figures. Every draw is saved in --out, so a stopped run resumes."""
 
 import argparse
-from math import inf
 from pathlib import Path
 
 from benchmarks.paper.datasets import DATASETS
@@ -18,12 +17,11 @@ def main():
     )
     parser.add_argument("--out", type=Path, default=Path("paper-results"), help="delete it to measure afresh")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--only", default="", metavar="REGEX", help="measure only the rows that match")
-    parser.add_argument("--cell-seconds", type=float, default=inf, help="take no more draws after this long")
+    parser.add_argument("--only", default="", metavar="REGEX", help="only the rows that match")
     options = parser.parse_args()
 
     options.out.mkdir(parents=True, exist_ok=True)
-    bench = Bench(options.data, options.out, options.cell_seconds)
+    bench = Bench(options.data, options.out)
     for part in options.parts:
         if part in DATASETS:
             print(accuracy_table(bench, DATASETS[part], options.only), flush=True)

@@ -5,12 +5,11 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from scipy import sparse
 
-from benchmarks.paper.measuring import percents
-from benchmarks.paper.methods import search
+from benchmarks.paper.methods import VARIANTS, search
 from hidegl_dask import AnchorGraph, HiDeGL
 from hidegl_dask.baselines import NeighborGraph
 
-_COLOURS = np.array(["#0072b2", "#e69f00", "#009e73"])
+_COLOURS = np.array(["#0072b2", "#e69f00", "#009e73", "#cc79a7"])
 _SWEEPS = {
     "tree_pull": ("λ1", [0.1, 1, 10, 100, 500, 1000]),
     "bandwidth": ("σ", [0.003, 0.01, 0.03, 0.1, 0.3]),
@@ -49,9 +48,9 @@ def sensitivity(bench):
     figure = Figure(figsize=(10, 2.8), layout="constrained")
     axes = figure.subplots(1, len(_SWEEPS), sharey=True)
     for panel, (name, (symbol, values)) in zip(axes, _SWEEPS.items(), strict=True):
-        for variant, colour, marker in zip(("L-accurate", "L-approx"), _COLOURS, "ox", strict=False):
+        for variant, colour, marker in zip(VARIANTS, _COLOURS, "oxs+", strict=True):
             models = (HiDeGL(variant, verbose=False, **settings | {name: value}) for value in values)
-            means = [np.mean(percents(bench.measure("three-moon", model, [3]), 3)) for model in models]
+            means = [np.mean(bench.percents("three-moon", model, [3])) for model in models]
             panel.plot(values, means, color=colour, marker=marker, fillstyle="none", label=variant)
         panel.set(xlabel=f"{symbol} ({name})", xscale="linear" if name == "damping" else "log")
     axes[0].set_ylabel("Percent correct")

@@ -1,13 +1,9 @@
 """The rows of the tables, and the search for the settings that the paper does not give."""
 
-from dataclasses import replace
-from math import inf
-
 import numpy as np
 from sklearn.model_selection import ParameterGrid
 
 from benchmarks.paper.datasets import DATASETS, STAND_IN
-from benchmarks.paper.measuring import percents
 from hidegl_dask import AnchorGraph, HiDeGL, baselines
 
 VARIANTS = ("L-accurate", "L-approx", "A-accurate", "A-approx")
@@ -32,23 +28,34 @@ def search(bench, name):
 
     def merit(settings):
         model = HiDeGL("L-approx", metric=dataset.metric, verbose=False, **settings)
-        record = replace(bench, cell_seconds=inf).measure(dataset.name, model, counts, SEARCH_DRAWS)
-        return np.mean([percents(record, count, SEARCH_DRAWS) for count in counts])
+        return np.mean(bench.percents(dataset.name, model, counts, SEARCH_DRAWS))
 
     return max(ParameterGrid(MOON_GRID if name == "three-moon" else GRID), key=merit)
 
 
-def methods(metric, settings):
+def methods(dataset, settings):
     """Each row's model. Only the four variants take the searched `settings`; the rest keep their defaults."""
-    quiet = {"metric": metric, "verbose": False}
-    return {
+    quiet = {"metric": dataset.metric, "verbose": False}
+    out_of_core = {
         "HiDeGL, default": HiDeGL(**quiet),
         **{f"HiDeGL, {variant}": HiDeGL(variant, **quiet, **settings) for variant in VARIANTS},
         "AGR, Gaussian": AnchorGraph("gaussian", **quiet),
         "AGR, LAE": AnchorGraph("lae", **quiet),
+    }
+    return out_of_core if dataset.name == STAND_IN else out_of_core | _in_memory(dataset)
+
+
+def _in_memory(dataset):
+    metric = dataset.metric
+    # The RBF graph costs n² in every step.
+    dense = {
+        "LGC, RBF graph": baselines.LGC("rbf"),
+        "Label propagation, RBF graph": baselines.LabelPropagation("rbf"),
+    }
+    return {
         "LGC": baselines.LGC(metric=metric),
         "LGC, LLE graph": baselines.LGC("lle", metric=metric),
-        "LGC, RBF graph": baselines.LGC("rbf", metric=metric),
+        **(dense if dataset.name == "three-moon" else {}),
         "Label propagation": baselines.LabelPropagation(metric=metric),
         "Graph regularisation": baselines.GraphRegularization(metric=metric),
         "Total variation, 1 step": baselines.TotalVariation(steps=1, metric=metric),

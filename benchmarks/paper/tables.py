@@ -5,7 +5,6 @@ import re
 import numpy as np
 
 from benchmarks.paper.datasets import DATASETS, STAND_IN
-from benchmarks.paper.measuring import REPORTED_DRAWS, percents
 from benchmarks.paper.methods import VARIANTS, methods, search
 from hidegl_dask import AnchorGraph
 
@@ -19,40 +18,30 @@ _BESIDE = {
 }
 
 
-def accuracy_table(bench, dataset, only):
-    """Measure the rows whose names match the pattern `only`, and show every row as far as it is saved."""
-    settings, counts = search(bench, dataset.name), dataset.label_counts
-    rows, absent = [], {"Not run": [], "Past their limit on rows": []}
-    for title, model in methods(dataset.metric, settings).items():
-        if re.search(only, title):
-            bench.measure(dataset.name, model, counts)
-        record = bench.saved(dataset.name, model)
-        if any(percents(record, count) for count in counts):
-            rows.append(
-                [title, *(_cell(percents(record, count)) for count in counts), f"{_seconds(record):.1f}"]
-            )
-        else:
-            absent["Past their limit on rows" if "refused" in record else "Not run"].append(title)
+def accuracy_table(bench, dataset, only=""):
+    """The rows whose names match the pattern `only`."""
+    settings, counts, rows = search(bench, dataset.name), dataset.label_counts, []
+    for title, model in methods(dataset, settings).items():
+        if not re.search(only, title):
+            continue
+        cells = map(_cell, bench.percents(dataset.name, model, counts))
+        rows.append([title, *cells, f"{bench.seconds(dataset.name, model, counts[-1]):.1f}"])
         if published := dataset.published.get(_BESIDE.get(title)):
             figures = [f"*{value}*" if value else "" for value in published]
             rows.append([f"*Paper: {_BESIDE[title]}*", *figures, ""])
     chosen = ", ".join(f"{name}={value!r}" for name, value in settings.items())
     table = _markdown(["Labels", *map(str, counts), "Seconds"], rows)
-    table += "".join(f"\n{reason}: {'; '.join(titles)}.\n" for reason, titles in absent.items() if titles)
     return f'### {dataset.title}\n\n`metric="{dataset.metric}"`. The variants have `{chosen}`.\n\n{table}'
 
 
 def untuned_table(bench):
     """The four variants with no setting but the metric."""
-    columns = [(DATASETS[name], count) for name in ("usps", "pendigits", "mnist") for count in (10, 100)]
+    sets, counts = [DATASETS[name] for name in ("usps", "pendigits", "mnist")], (10, 100)
     rows = [[variant] for variant in VARIANTS]
-    for dataset, count in columns:
-        models = methods(dataset.metric, {})
+    for dataset in sets:
         for row in rows:
-            row.append(
-                _cell(percents(bench.measure(dataset.name, models[f"HiDeGL, {row[0]}"], [count]), count))
-            )
-    return _markdown(["Data, labels", *(f"{dataset.title}, {count}" for dataset, count in columns)], rows)
+            row += map(_cell, bench.percents(dataset.name, methods(dataset, {})[f"HiDeGL, {row[0]}"], counts))
+    return _markdown(["Data, labels", *(f"{each.title}, {count}" for each in sets for count in counts)], rows)
 
 
 def lae_table(bench):
@@ -61,23 +50,14 @@ def lae_table(bench):
     for title, rank in (("After PCA", "auto"), ("All 784 features", None)):
         settings = {"metric": "cosine", "n_anchors": 500, "n_components": rank, "verbose": False}
         gaussian, lae = (
-            _seconds(bench.measure(STAND_IN, AnchorGraph(weights, **settings), [100], range(1)))
-            for weights in ("gaussian", "lae")
+            bench.seconds(STAND_IN, AnchorGraph(weights, **settings), 100) for weights in ("gaussian", "lae")
         )
         rows.append([title, f"{gaussian:.1f}", f"{lae:.1f}", f"{lae / gaussian:.2f}"])
     return _markdown(["Seconds", "Gaussian", "LAE", "Ratio"], rows)
 
 
 def _cell(values):
-    if len(values) < 2:
-        return f"{values[0]:.1f} (1)" if values else "not run"
-    short = f" ({len(values)})" if len(values) < len(REPORTED_DRAWS) else ""
-    return f"{np.mean(values):.1f} ± {np.std(values, ddof=1):.1f}{short}"
-
-
-def _seconds(record):
-    """A whole fit: the graph and the first solve on it."""
-    return record["graph"] + next(cell["0"][1] for cell in record["cells"].values() if "0" in cell)
+    return f"{np.mean(values):.1f} ± {np.std(values, ddof=1):.1f}"
 
 
 def _markdown(header, rows):

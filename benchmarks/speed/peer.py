@@ -9,6 +9,7 @@ import sys
 
 import numpy as np
 import zarr
+from scipy.sparse.csgraph import connected_components
 
 from benchmarks.workloads import accuracy, draw
 
@@ -37,7 +38,16 @@ def poisson(X, y, rows):
     graph = graphlearning.weightmatrix.knn(
         None, 10, knn_data=(neighbours, np.sqrt(np.maximum(squared, 1e-6)))
     )
-    return graphlearning.ssl.poisson(graph).fit_predict(rows, y[rows])
+    return poisson_on(graph, rows, y[rows])
+
+
+def poisson_on(graph, rows, classes):
+    """The default solver never settles once labels lie on separate islands, so there the other one runs."""
+    import graphlearning
+
+    islands = connected_components(graph, directed=False)[1][rows]
+    solver = "conjugate_gradient" if (islands == islands[0]).all() else "gradient_descent"
+    return graphlearning.ssl.poisson(graph, solver=solver).fit_predict(rows, classes)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,8 @@ from hidegl_dask.estimators.naming import class_names
 from hidegl_dask.estimators.settings import require_choice, require_count
 from hidegl_dask.maths.features.projection import Projection, Rank, fit_projection
 from hidegl_dask.maths.features.scaling import METRICS
+from hidegl_dask.maths.numerics.threads import using_threads
+from hidegl_dask.passes.tasks import local_threads
 from hidegl_dask.reading import Features, Labels, RowIndex, open_features, read_labels
 
 MAX_ROWS = 200_000
@@ -42,7 +44,8 @@ class Baseline(ClassifierMixin, BaseEstimator, ABC):
         self._points, self._present = self._project(rows)
         if len(self._points) < 2:
             raise InputError("Only 1 sample or none has features. Give at least two rows that do.")
-        self._prepare(self._points)
+        with using_threads(local_threads()):
+            self._prepare(self._points)
         self.n_features_in_ = features.n_features
         return self if labels is None else self._classify(labels)
 

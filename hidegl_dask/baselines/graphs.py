@@ -7,10 +7,10 @@ from typing import ClassVar
 import numpy as np
 from scipy import sparse
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.neighbors import NearestNeighbors
 
 from hidegl_dask.estimators.settings import require_choice, require_count, require_positive
 from hidegl_dask.maths.anchoring.lae import lae_weights
+from hidegl_dask.maths.numerics.search import find_nearest
 from hidegl_dask.maths.numerics.sparse import Matrix, from_rows
 
 Graph = Callable[[np.ndarray], Matrix]
@@ -78,8 +78,12 @@ def choose_graph(graph: str | Graph) -> Graph:
 
 def _neighbors(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Distances to each row's nearest other rows, and their positions."""
-    distances, nearest = NearestNeighbors(n_neighbors=min(count, len(rows) - 1)).fit(rows).kneighbors()
-    return distances.astype(np.float64), nearest.astype(np.int32)
+    nearest, squares = find_nearest(rows, rows, count + 1)
+    others = nearest != np.arange(len(rows))[:, None]
+    # Among many copies of a row, the search may not have found the row itself.
+    others[others.all(axis=1), -1] = False
+    shape = len(rows), nearest.shape[1] - 1
+    return np.sqrt(squares[others].reshape(shape), dtype=np.float64), nearest[others].reshape(shape)
 
 
 def _symmetric(weights: np.ndarray, nearest: np.ndarray) -> sparse.csr_array:

@@ -16,7 +16,7 @@ from hidegl_dask.estimators.settings import require_choice, require_count
 from hidegl_dask.maths.features.projection import Projection, Rank
 
 # Projected rows have a length of about 1.
-_DEFAULT = LogisticRegression(C=10, max_iter=1000)
+_DEFAULT = LogisticRegression(C=10, max_iter=1000, warm_start=True)
 
 
 class SelfTraining(Baseline):
@@ -63,6 +63,8 @@ class SelfTraining(Baseline):
     def _scores(self, targets: np.ndarray) -> np.ndarray:
         given = targets.sum(axis=1) > 0
         codes, weights = targets.argmax(axis=1), given.astype(float)
+        # The default starts each round from the last one's answer. A given classifier starts afresh.
+        self.classifier_ = clone(_DEFAULT)
         self._train(codes, weights)
         for _ in range(self.n_rounds):
             scores = self._new_distributions(self._points)
@@ -83,7 +85,8 @@ class SelfTraining(Baseline):
         return waiting[np.argsort(-confidence[waiting], kind="stable")[: self.batch_size or given.sum()]]
 
     def _train(self, codes: np.ndarray, weights: np.ndarray) -> None:
-        self.classifier_ = clone(_DEFAULT if self.classifier is None else self.classifier)
+        if self.classifier is not None:
+            self.classifier_ = clone(self.classifier)
         keyword = _weight_keyword(self.classifier_) if self.strategy == "weighted" else None
         # A classifier that takes no weights sees each row with a probability equal to its weight.
         used = weights > (0 if keyword else np.random.default_rng(0).random(len(weights)))

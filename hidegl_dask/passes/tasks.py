@@ -120,13 +120,14 @@ class _Opaque:
 
 
 def _run(function: Callable, whole_worker: bool, *args: Any) -> Any:
-    with using_threads(_worker_threads() if whole_worker else 1):
+    with using_threads(local_threads() if whole_worker else 1):
         result = function(*args)
     _make_measurable(type(result))
     return result
 
 
-def _worker_threads() -> int:
+def local_threads() -> int:
+    """Of this worker, or of this machine."""
     if "distributed" in sys.modules:
         from distributed import get_worker
 

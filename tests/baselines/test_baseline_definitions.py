@@ -46,7 +46,7 @@ def assert_scores(model, F):
 def test_neighbor_graph():
     reach = np.sort(DISTANCES)[:, 4:5]
     directed = np.exp(-4 * (DISTANCES / reach) ** 2) * (reach >= DISTANCES)
-    np.testing.assert_allclose(NeighborGraph(5)(X).toarray(), (directed + directed.T) / 2)
+    np.testing.assert_allclose(NeighborGraph(5)(X).toarray(), (directed + directed.T) / 2, rtol=1e-5)
 
 
 def test_rbf_graph():

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks import workloads
 from benchmarks.paper import datasets, figures, methods, tables
-from benchmarks.paper.measuring import REPORTED_DRAWS, Bench, percents
+from benchmarks.paper.measuring import REPORTED_DRAWS, Bench
 from hidegl_dask.baselines import LGC
 
 
@@ -17,11 +17,12 @@ def test_draws_share_the_labels_among_the_classes():
 
 
 def test_a_stopped_run_resumes_where_it_was(tmp_path):
-    first = Bench(None, tmp_path, cell_seconds=1e-9).measure("three-moon", LGC(), [3])
-    whole = Bench(None, tmp_path).measure("three-moon", LGC(), [3])
-    assert (len(percents(first, 3)), len(percents(whole, 3))) == (1, 10)
-    assert whole["cells"]["3"]["0"] == first["cells"]["3"]["0"]
-    assert Bench(None, tmp_path).saved("three-moon", LGC(fidelity=1))["cells"] == {}
+    ((first,),) = Bench(None, tmp_path).percents("three-moon", LGC(), [3], range(1))
+    (saved,) = tmp_path.iterdir()
+    saved.write_text(saved.read_text().replace(str(first), "-1"))
+    (whole,) = Bench(None, tmp_path).percents("three-moon", LGC(), [3])
+    assert (whole[0], len(whole)) == (-1, 10)
+    assert Bench(None, tmp_path).percents("three-moon", LGC(fidelity=0.02), [3], range(1))[0][0] > 50
 
 
 @pytest.fixture
@@ -43,7 +44,7 @@ def test_the_table_shows_what_was_measured_beside_the_paper(bench):
     assert "n_anchors=60" in table
     assert f"| LGC | {np.mean(scores):.1f} ± {np.std(scores, ddof=1):.1f} |" in table
     assert "| *Paper: LGC* | *94.1* |" in table
-    assert "; AGR, LAE;" in table.partition("Not run:")[2]
+    assert "AGR" not in table
 
 
 def test_the_last_panel_draws_a_tree_among_the_rows(bench):
