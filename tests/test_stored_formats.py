@@ -8,7 +8,10 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from hidegl_dask import load
+from hidegl_dask import HiDeGL, load
+from hidegl_dask.estimators.migrations import current_state
+from hidegl_dask.estimators.records import from_record, to_record
+from hidegl_dask.maths.anchoring.backbone import Backbone
 
 STORED = Path(__file__).parent / "stored"
 
@@ -30,10 +33,29 @@ def test_a_stored_model_gives_its_stored_result(folder, name):
     np.testing.assert_array_equal(model.predict(folder / "features.csv"), expected)
 
 
-def test_a_stored_model_takes_new_labels(folder):
-    model = load(folder / "default-model.zarr").relabel({"row-00": "first", "row-59": "last"})
+def test_a_stored_model_saves_again_unchanged(folder):
+    model = load(folder / "default-model.zarr")
+    model.save(folder / "again.zarr")
+    np.testing.assert_array_equal(load(folder / "again.zarr").confidence_, model.confidence_)
+
+
+@pytest.mark.parametrize("name", ["default", "dense"])
+def test_a_stored_model_takes_new_labels(folder, name):
+    model = load(folder / f"{name}-model.zarr").relabel({"row-00": "first", "row-59": "last"})
     assert np.asarray(model.transduction_)[[1, 58]].tolist() == ["first", "last"]
     assert len(model.suggest(3).ids) == 3
+
+
+def test_anchors_of_version_1_can_place_rows():
+    X = np.random.default_rng(0).normal(size=(300, 4))
+    structure = HiDeGL().fit(X)._built
+    record = to_record(structure.graph.backbone)
+    del record["spread"]
+    backbone = from_record(
+        Backbone, current_state({"anchors": {"backbone": record}}, 1)["anchors"]["backbone"]
+    )
+    points = structure.projection.apply(X)
+    np.testing.assert_allclose(backbone.points(backbone.place(points)), points.coordinates, atol=0.03)
 
 
 def test_a_stored_result_is_known_as_ours(folder):

@@ -2,7 +2,7 @@
 
 import argparse
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -31,6 +31,7 @@ class Table:
     draws: int
     cell: str = "{0:.1f}"
     """Formats the mean accuracy, its standard deviation and the mean balanced accuracy."""
+    on_its_side: bool = False
 
 
 TABLES = {
@@ -42,7 +43,7 @@ TABLES = {
         )
         | dict.fromkeys(UNEQUAL, (1, 10, 100, "random")),
         DEFAULT | peers.PLAIN,
-        10,
+        20,
         "{0:.1f} ({2:.1f})",
     ),
     "more": Table(
@@ -58,9 +59,9 @@ TABLES = {
         3,
     ),
     "shares": Table(
-        {"mnist": (1,), "usps": (1,), "usps-80%": (1,), "packages": (1,)},
+        {"mnist": (1,), "usps": (1,), "usps-80%": (1,)},
         DEFAULT | {"told the shares": variations.told_the_shares},
-        10,
+        30,
     ),
     "wrong": Table(
         dict.fromkeys(["mnist", "usps", "pendigits", "letter", "packages"], (10,)),
@@ -71,14 +72,15 @@ TABLES = {
         {
             "usps": (1,),
             "pendigits": (1, 10),
-            "letter": (4,),
+            "letter": (4, 100),
             "three-moon": (1,),
-            "usps-80%": (10,),
+            "pendigits-80%": (1,),
             "heavy-tails": (1,),
-            "binary": (100,),
+            "binary-large": (100,),
         },
         DEFAULT | variations.ABLATIONS,
         6,
+        on_its_side=True,
     ),
 }
 
@@ -102,7 +104,7 @@ def measure(table, name, method, load, results):
 
 
 def markdown(table, methods, results):
-    lines = [["Data", "Labels per class", *methods], ["---"] * (2 + len(methods))]
+    lines = [["Data", "Labels per class", *methods]]
     for name, counts in table.rows.items():
         for labels in counts:
             draws = [np.array(results[f"{name}/{labels}/{method}"][: table.draws]) for method in methods]
@@ -110,6 +112,13 @@ def markdown(table, methods, results):
                 table.cell.format(each[:, 0].mean(), each[:, 0].std(), each[:, 1].mean()) for each in draws
             ]
             lines.append([name, str(labels), *cells])
+    if table.on_its_side:
+        columns = [
+            ["Change", *methods],
+            *([f"{name}, {labels}", *cells] for name, labels, *cells in lines[1:]),
+        ]
+        lines = list(zip(*columns, strict=True))
+    lines.insert(1, ["---"] * len(lines[0]))
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
@@ -137,11 +146,8 @@ def main():
             for name in table.rows
             if name in (options.sets or [name]) and (options.data or "packages" not in name)
         ]
-        table = Table(
-            {name: table.rows[name] for name in names},
-            table.methods,
-            options.draws or table.draws,
-            table.cell,
+        table = replace(
+            table, rows={name: table.rows[name] for name in names}, draws=options.draws or table.draws
         )
         methods = [method for method in table.methods if method in (options.methods or [method])]
         for name in names:

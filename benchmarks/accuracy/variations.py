@@ -6,7 +6,8 @@ from unittest.mock import patch
 import numpy as np
 
 from hidegl_dask import HiDeGL
-from hidegl_dask.maths.prior import clusters, geometric, pooling, smoothing
+from hidegl_dask.maths.anchoring import offsets
+from hidegl_dask.maths.prior import clusters, pooling, sizes, smoothing
 
 
 def hidegl(data, **settings):
@@ -48,13 +49,14 @@ def _changed(*patches, **settings):
     return prepare
 
 
-def _silent(prepared, *arguments):
-    """An expert with no opinion."""
-    return np.ones((len(prepared.weights), arguments[-1].n_classes), np.float32)
-
-
-def _only_clusters(*_):
-    return np.array([1.0, 0, 0, 0])
+def _without(*experts):
+    """These experts get no weight, and the others are fitted without them."""
+    kept = ~np.isin(pooling.EXPERTS, experts)
+    expect, fit = pooling.expected_weights, pooling.fit_weights
+    return _changed(
+        (pooling, "expected_weights", lambda *given: kept * (expect(*given) + 1e-6)),
+        (pooling, "fit_weights", lambda scores, *given: kept * fit(scores * kept[:, None, None], *given)),
+    )
 
 
 ABLATIONS = {
@@ -66,14 +68,11 @@ ABLATIONS = {
         (smoothing, "SHORTNESS", 0),
         (smoothing, "LINKS", 64),
     ),
-    "no rounds": _changed((clusters, "ROUNDS", 0)),
-    "no annealing": _changed((clusters, "FEW_LABELS", 0)),
-    "equal sizes only": _changed((clusters, "UNEQUAL", np.inf)),
-    "clusters only": _changed(
-        (pooling, "expected_weights", _only_clusters), (pooling, "fit_weights", _only_clusters)
-    ),
-    "no centroids": _changed((geometric, "centroids", _silent)),
-    "no logistic": _changed((geometric, "logistic", _silent)),
+    "no rounds": _changed((clusters, "ROUNDS", 0), (clusters, "QUICK_ROUNDS", 0)),
+    "no annealing": _changed((sizes, "FEW_LABELS", 0)),
+    "equal sizes only": _changed((sizes, "UNEQUAL", np.inf)),
+    **{f"no {expert}": _without(expert) for expert in pooling.EXPERTS},
+    "no offsets": _changed((offsets, "encode", lambda points, *_: np.zeros(points.shape, np.int8))),
     "no cross-validation": _changed((pooling, "CAUTION", 1e9)),
     "no finish": _changed(fidelity=1e4),
 }

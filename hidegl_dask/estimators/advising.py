@@ -13,7 +13,6 @@ from hidegl_dask.maths.trust.doubts import second_opinions
 from hidegl_dask.maths.trust.novelty import measure_distance
 from hidegl_dask.maths.trust.pool import Pool, pool_of
 from hidegl_dask.maths.trust.slow_modes import clusteredness
-from hidegl_dask.maths.trust.supervised import interpolated
 from hidegl_dask.passes.tasks import constant, fetch, gathered, task, total
 
 _SMALLEST_POOL = 4096
@@ -53,7 +52,7 @@ def _choose(
         return pool.rows
     backbone, smoothing, anchors = (
         structure.graph.backbone,
-        structure.smoothed(),
+        structure.smoothing,
         pool.placement.nearest[:, 0],
     )
     places = embed(smoothing, clusteredness(smoothing, answer.inference.scores.numerator) if answer else 1)
@@ -61,8 +60,8 @@ def _choose(
     if answer is not None and labelled is not None:
         verdicts = answer.classifier(structure).verdicts(pool.placement)
         weights *= need_of_label(verdicts["confidence"], verdicts["novelty"])
-        covered = interpolated(backbone, labelled[labelled.present], places)
-    points = interpolated(backbone, pool.placement, places)
+        covered = backbone.interpolate(labelled[labelled.present], places)
+    points = backbone.interpolate(pool.placement, places)
     return pool.rows[cover(points, weights, covered, count, backbone.recipe.seed + len(covered))]
 
 
@@ -70,7 +69,7 @@ def _doubt(
     structure: Structure, placement: Placement, known: Known, classes: np.ndarray, count: int | None
 ) -> tuple[np.ndarray, ...]:
     labelled = labelled_rows(structure, placement, known.codes, classes)
-    chances, likely = second_opinions(structure.graph, structure.smoothed(), labelled)
+    chances, likely = second_opinions(structure.graph, structure.smoothing, labelled)
     listed = ~np.isnan(chances) & ((likely != labelled.codes) | (count is not None))
     order = np.flatnonzero(listed)[np.argsort(chances[listed], kind="stable")[:count]]
     return known.rows[placement.present][order], labelled.codes[order], likely[order]

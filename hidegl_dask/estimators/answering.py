@@ -10,6 +10,7 @@ from hidegl_dask.errors import InputError
 from hidegl_dask.estimators.fitted import Answer, Inference, RowCache, Structure
 from hidegl_dask.maths.anchoring.backbone import Placement
 from hidegl_dask.maths.anchoring.graph import Labelled
+from hidegl_dask.maths.anchoring.offsets import decode
 from hidegl_dask.maths.prior import estimate_prior
 from hidegl_dask.maths.trust.calibration import calibrate
 from hidegl_dask.maths.trust.classifier import Known
@@ -35,13 +36,14 @@ def labelled_rows(
     codes = codes[placement.present]
     for name in np.delete(classes, codes).tolist():
         raise InputError(f"No row labelled {name!r} has any features. Label another row of that class.")
-    return Labelled(structure.graph.backbone.z(placement[placement.present]), codes, len(classes))
+    backbone, placement = structure.graph.backbone, placement[placement.present]
+    return Labelled(backbone.z(placement), codes, len(classes), decode(placement.offsets, backbone.spread))
 
 
 def _finish(
     structure: Structure, labels: Labels, placement: Placement, labelled: Labelled, inference: Inference
 ) -> Answer:
-    graph, smoothing = structure.graph, structure.smoothed()
+    graph, smoothing = structure.graph, structure.smoothing
     # The other methods hold no labels out, so the default's prior is their yardstick too.
     prior = inference.prior or estimate_prior(graph, smoothing, labelled, None)
     return Answer(

@@ -41,7 +41,7 @@ def build(
 
 
 def _structure(origin: Origin, projection: Projection, graph: Graph) -> Structure:
-    return Structure(origin, projection, graph, None if graph.backbone.recipe.exact else label_free(graph))
+    return Structure(origin, projection, graph, label_free(graph))
 
 
 def _with_kept_ids(index: RowIndex) -> RowIndex:

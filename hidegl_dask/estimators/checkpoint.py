@@ -8,12 +8,12 @@ from dask.delayed import Delayed
 from hidegl_dask.errors import InputError
 from hidegl_dask.estimators.fitted import Origin, RowCache, Structure
 from hidegl_dask.estimators.records import from_record, to_record
-from hidegl_dask.estimators.saving import restore
+from hidegl_dask.estimators.saving import open_current, restore
 from hidegl_dask.maths.anchoring.backbone import Backbone
 from hidegl_dask.maths.features.projection import Projection
 from hidegl_dask.maths.recipe import Recipe
 from hidegl_dask.passes.tasks import constant, fetch
-from hidegl_dask.writing import check_target, open_model, save_model
+from hidegl_dask.writing import check_target, save_model
 from hidegl_dask.writing.target import root_attributes
 
 _NAMES = {"rank": "n_components", "seed": "random_state", "exact": "variant", "weights": "weighting"}
@@ -56,7 +56,7 @@ class Checkpoint:
             save_model(self._path, state, overwrite=True)
 
     def _resume(self, recipe: Recipe, overwrite: bool) -> None:
-        stored = open_model(self._path)
+        stored = open_current(self._path)
         if "model" in stored.state:
             saved, cache = restore(stored)
             origin, backbone = saved.structure.origin, saved.structure.graph.backbone

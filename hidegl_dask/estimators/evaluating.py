@@ -11,7 +11,7 @@ from hidegl_dask.estimators.evaluation import Evaluation
 from hidegl_dask.estimators.fitted import Answer, Inference, RowCache, Structure
 from hidegl_dask.maths.anchoring.backbone import Placement
 from hidegl_dask.maths.trust.scoring import Score, deal_folds, has_company
-from hidegl_dask.maths.trust.supervised import baselines_for, interpolated
+from hidegl_dask.maths.trust.supervised import baselines_for
 from hidegl_dask.passes.shelf import same
 from hidegl_dask.passes.tasks import constant, fetch, gathered, task
 from hidegl_dask.reading import Labels
@@ -96,8 +96,11 @@ def _predict(
     size: int,
 ) -> Predictions:
     backbone, n_classes = structure.graph.backbone, codes.max() + 1
-    ours = [inference.scores.of(z).argmax(axis=1) for _, z in backbone.tiles(unseen, n_classes)]
-    points, queries = (interpolated(backbone, rows, backbone.anchors) for rows in (seen, unseen))
+    ours = [
+        inference.scores.of(z, unseen.offsets[rows]).argmax(axis=1)
+        for rows, z in backbone.tiles(unseen, n_classes)
+    ]
+    points, queries = backbone.points(seen), backbone.points(unseen)
     others = {name: method(points, codes, queries) for name, method in baselines_for(size, n_classes).items()}
     return {_OURS: np.concatenate(ours), **others}
 

@@ -9,7 +9,7 @@ from dask.delayed import Delayed
 from hidegl_dask.maths.anchoring.graph import Graph
 from hidegl_dask.maths.features.projection import Projection
 from hidegl_dask.maths.inference.scores import Scores
-from hidegl_dask.maths.prior import Prior, Smoothing, label_free
+from hidegl_dask.maths.prior import Prior, Smoothing
 from hidegl_dask.maths.trust.calibration import Calibration
 from hidegl_dask.maths.trust.classifier import Classifier, Known
 from hidegl_dask.maths.trust.novelty import Novelty
@@ -39,12 +39,7 @@ class Structure:
     origin: Origin
     projection: Projection
     graph: Graph
-    smoothing: Smoothing | None
-    """For the default variant only."""
-
-    def smoothed(self) -> Smoothing:
-        """For any variant."""
-        return self.smoothing or label_free(self.graph)
+    smoothing: Smoothing
 
 
 @dataclass(frozen=True)

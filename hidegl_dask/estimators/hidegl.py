@@ -1,6 +1,7 @@
 """HiDeGL: its settings, and how each variant infers the classes."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from math import inf
 from typing import Any, Literal
 
@@ -19,6 +20,8 @@ from hidegl_dask.estimators.settings import (
     seed_of,
     unless_auto,
 )
+from hidegl_dask.maths.anchoring.graph import Graph
+from hidegl_dask.maths.anchoring.offsets import decode
 from hidegl_dask.maths.inference.l_system import pose
 from hidegl_dask.maths.inference.scores import Scores
 from hidegl_dask.maths.inference.walk import build_walk
@@ -85,7 +88,7 @@ class PlainHiDeGL(Loop):
         else:
             system = gathered(pose, graph, walk, labelled, fidelity, shares)
             scores = conjugate_gradients(cache.placements, field(graph, "backbone"), system, len(classes))
-        return gathered(_inference, scores, prior, fidelity)
+        return gathered(_inference, graph, scores, prior, fidelity)
 
     def _recipe(self) -> Recipe:
         require_choice(VARIANTS, variant=self.variant)
@@ -119,5 +122,10 @@ class PlainHiDeGL(Loop):
         return super()._settings() | {"class_prior": prior}
 
 
-def _inference(scores: Scores, prior: Prior | None, fidelity: float) -> Inference:
-    return Inference(scores, prior, (prior.chosen if prior else {}) | {"fidelity": float(fidelity)})
+def _inference(graph: Graph, scores: Scores, prior: Prior | None, fidelity: float) -> Inference:
+    chosen = {"fidelity": float(fidelity)}
+    if prior is None:
+        return Inference(scores, None, chosen)
+    # No anchor shares a row's offset, so the graph leaves that part of Y_u as it is.
+    slopes = np.float32(fidelity) * decode(prior.slopes.T, graph.backbone.spread).T
+    return Inference(replace(scores, slopes=slopes), prior, prior.chosen | chosen)

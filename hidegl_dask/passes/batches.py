@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
+from operator import getitem
 from typing import Any
 
 import numpy as np
 from dask.delayed import Delayed
 
+from hidegl_dask.maths.numerics.per_row import PerRow
 from hidegl_dask.passes.tasks import keep, task, total
 
 BATCH_BYTES = 48 * 2**20
@@ -18,7 +20,7 @@ _USUAL_BLOCK_ROWS = 65_536
 
 @dataclass(frozen=True)
 class Batches:
-    """Consecutive rows. Each part computes to a dataclass of arrays with one entry per row."""
+    """Consecutive rows. Each part computes to a `PerRow`."""
 
     parts: Sequence[Delayed]
     sizes: Sequence[int]
@@ -45,11 +47,11 @@ class Batches:
     def take(self, rows: np.ndarray) -> Delayed:
         """These sorted rows, in one piece."""
         pieces = [
-            task(_select, part, inside - start)
+            task(getitem, part, inside - start)
             for part, (start, stop) in zip(self.parts, self.bounds(), strict=True)
             if len(inside := rows[slice(*np.searchsorted(rows, (start, stop)))])
         ]
-        return task(_join, *pieces)
+        return task(PerRow.followed_by, *pieces)
 
     def split(self, sizes: Sequence[int]) -> Iterator[tuple[Delayed, slice, int]]:
         """For finer `sizes` that respect the batches: each piece's batch, place in it, and first row."""
@@ -74,16 +76,4 @@ def in_batches(blocks: Sequence[Delayed], sizes: Sequence[int], row_bytes: int) 
             rows.append(0)
         groups[-1].append(block)
         rows[-1] += size
-    return Batches([task(_join, *group) for group in groups], rows)
-
-
-def _select(batch: Any, rows: np.ndarray) -> Any:
-    return type(batch)(*(array[rows] for array in vars(batch).values()))
-
-
-def _join(first: Any, *others: Any) -> Any:
-    if not others:
-        return first
-    return type(first)(
-        *map(np.concatenate, zip(*(vars(piece).values() for piece in (first, *others)), strict=True))
-    )
+    return Batches([task(PerRow.followed_by, *group) for group in groups], rows)

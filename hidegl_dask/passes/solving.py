@@ -21,7 +21,7 @@ def conjugate_gradients(cache: Batches, backbone: Delayed, system: Delayed, n_cl
     for start in range(0, n_classes, CLASSES_PER_BLOCK):
         state = first = gathered(LSystem.begin, system, slice(start, start + CLASSES_PER_BLOCK))
         for _ in range(_MAX_PASSES):
-            product = cache.sum(smoothed_rows, backbone, delta, field(state, "direction"))
+            product = cache.sum(smoothed_rows, backbone, delta, task(LSystem.direction, system, state))
             state, passes = gathered(LSystem.advance, system, state, product), passes + 1
             if fetch(task(LSystem.settled, system, first, state))[0]:
                 break

@@ -20,7 +20,7 @@ from hidegl_dask.reading.source import Source
 from hidegl_dask.writing.model_parts import Arrays, plain, read_part, write_part
 from hidegl_dask.writing.staging import put, remove
 from hidegl_dask.writing.target import (
-    FORMAT_VERSION,
+    FORMAT_VERSIONS,
     Options,
     PathLike,
     check_target,
@@ -35,6 +35,7 @@ class Stored:
     state: dict[str, Any]
     index: RowIndex | None
     batches: tuple[Delayed, ...]
+    version: int
 
 
 def save_model(
@@ -75,16 +76,15 @@ def open_model(path: PathLike, storage_options: Options = None) -> Stored:
         raise InputError(f"{model} is not a saved model." if model.exists() else f"{model} does not exist.")
     if root.get("unfinished"):
         raise InputError(f"The model {model} was never finished. Run the job that saves it again.")
-    if root["hidegl_format_version"] > FORMAT_VERSION:
+    if (version := root["hidegl_format_version"]) > (newest := FORMAT_VERSIONS["model"]):
         raise InputError(
-            f"{model} has format version {root['hidegl_format_version']}, and this hidegl-dask reads "
-            f"up to {FORMAT_VERSION}. Upgrade it."
+            f"{model} has format version {version}, and this hidegl-dask reads up to {newest}. Upgrade it."
         )
     parts = root["parts"]
     saved = _decode(root["tree"], read_part(model, parts["arrays"][0]))
     ids = tuple(part_of(task("load-ids", read_part, model, name), "id") for name in parts["ids"])
     batches = tuple(task("load", read_part, model, name) for name in parts["batches"])
-    return Stored(saved["state"], _rebuild(saved["index"], ids), batches)
+    return Stored(saved["state"], _rebuild(saved["index"], ids), batches, version)
 
 
 def _as_part(ids: np.ndarray) -> Arrays:

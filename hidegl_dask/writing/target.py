@@ -14,7 +14,7 @@ from hidegl_dask.errors import InputError
 from hidegl_dask.reading.location import Location
 from hidegl_dask.reading.source import Source, as_source, listed
 
-FORMAT_VERSION = 1
+FORMAT_VERSIONS = {"result": 1, "model": 2}
 RESULT_SUFFIXES = (".zarr", ".parquet", ".csv")
 _RESULT_HEADER = re.compile(rb"(row|id),(.*,)?label,confidence,novelty(,(label|confidence)_\d+)*\r?\n")
 
@@ -24,7 +24,7 @@ Options = Mapping[str, Any] | None
 
 def stamp(kind: str) -> dict[str, Any]:
     """The attributes by which a result or model is known to be ours."""
-    return {"hidegl_format": kind, "hidegl_format_version": FORMAT_VERSION}
+    return {"hidegl_format": kind, "hidegl_format_version": FORMAT_VERSIONS[kind]}
 
 
 def unfinished_root(kind: str) -> bytes:

@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
+from hidegl_dask import HiDeGL
 from hidegl_dask.maths.anchoring.tree import spanning_tree
 from hidegl_dask.maths.numerics.pruning import strongest, strongest_gram
 from hidegl_dask.maths.numerics.search import divide, find_nearest
@@ -23,7 +24,7 @@ def normal(rng, *shape):
 @pytest.mark.parametrize("seed", range(25))
 def test_search_finds_the_nearest(seed):
     rng = np.random.default_rng(seed)
-    n, k, rank, count = rng.integers(1, [700, 300, 70, 40])
+    n, k, rank, count = rng.integers(1, [700, 300, 70, 60])
     points, anchors = normal(rng, n, rank), normal(rng, k, rank)
     if seed % 2:  # many ties
         points, anchors = points.round(), anchors.round()
@@ -55,6 +56,22 @@ def test_sparse_products(seed):
     np.testing.assert_allclose(gram(matrix, weights).toarray(), dense.T * weights @ dense)
     system = gram(matrix) + sparse.eye_array(40)
     np.testing.assert_allclose(solve(system, right, 1e-12), np.linalg.solve(system.toarray(), right))
+
+
+@pytest.mark.parametrize("width", [1, 7, 8, 9, 16, 17, 24, 25, 70])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_product_of_any_width(width, dtype):
+    matrix = sparse.random_array((90, 40), density=0.05, format="csr", rng=width)
+    dense = np.random.default_rng(0).random((40, width)).astype(dtype)
+    np.testing.assert_allclose(multiply(matrix, dense), matrix @ dense, rtol=20 * np.finfo(dtype).eps)
+
+
+def test_offsets_give_the_rows_back_in_every_unit():
+    X = normal(np.random.default_rng(0), 3000, 6) * np.float32([1e3, 1, 1, 1, 0.1, 0])
+    structure = HiDeGL(n_anchors=30).fit(X)._built
+    points, backbone = structure.projection.apply(X), structure.graph.backbone
+    errors = np.abs(backbone.points(backbone.place(points)) - points.coordinates).max(axis=0)
+    assert (errors <= points.coordinates.std(axis=0) / 30).all()
 
 
 @pytest.mark.parametrize("decimals", [1, 12])

@@ -8,8 +8,8 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks.workloads import accuracy, draw, hide, three_moon
 from hidegl_dask import HiDeGL
-from hidegl_dask.maths.anchoring.graph import Labelled
-from hidegl_dask.maths.prior import estimate_prior, label_free
+from hidegl_dask.estimators.answering import labelled_rows
+from hidegl_dask.maths.prior import estimate_prior
 
 
 def mean_accuracy(X, y, per_class, draws=3, **settings):
@@ -20,9 +20,9 @@ def mean_accuracy(X, y, per_class, draws=3, **settings):
 
 def prior_of(X, y, class_shares=None, **settings):
     model = HiDeGL(**settings).fit(X)
-    graph = model._built.graph
-    z = graph.backbone.z(model._rows.placements.take(np.flatnonzero(y >= 0)).compute())
-    return estimate_prior(graph, label_free(graph), Labelled(z, y[y >= 0], y.max() + 1), class_shares)
+    structure, placement = model._built, model._rows.placements.take(np.flatnonzero(y >= 0)).compute()
+    labelled = labelled_rows(structure, placement, y[y >= 0], np.arange(y.max() + 1))
+    return estimate_prior(structure.graph, structure.smoothing, labelled, class_shares)
 
 
 def test_one_label_for_each_moon_is_enough():
@@ -39,15 +39,35 @@ def test_equal_label_counts_do_not_force_equal_classes():
     assert mean_accuracy(rng.normal(size=(1500, 4)) + 4 * np.eye(4)[y], y, per_class=5) > 97
 
 
-def test_classes_with_no_clusters_are_left_to_logistic_regression():
+@pytest.mark.parametrize("n_anchors", ["auto", 100])
+def test_classes_with_no_clusters_are_left_to_logistic_regression(n_anchors):
     rng = np.random.default_rng(0)
     X = rng.integers(0, 2, (1500, 30))
     y = ((X - 0.5) @ rng.normal(size=(30, 3))).argmax(axis=1)
     rows = draw(y, 60, 0)
-    model = HiDeGL().fit(X, hide(y, rows))
+    model = HiDeGL(n_anchors=n_anchors).fit(X, hide(y, rows))
     plain = LogisticRegression().fit(X[rows], y[rows]).predict(X)
     assert accuracy(model.transduction_, y, rows) > accuracy(plain, y, rows) - 1.5
     assert model.chosen_["weight_logistic"] > 5 * model.chosen_["weight_clusters"]
+    np.testing.assert_array_equal(np.delete(model.predict(X), rows), np.delete(model.transduction_, rows))
+
+
+def test_a_feature_in_large_units_does_not_hide_the_others():
+    rng = np.random.default_rng(0)
+    y = np.arange(2000) % 2
+    X = np.c_[1000 * rng.normal(size=2000), rng.normal(size=(2000, 4)) + 2 * y[:, None], np.zeros((2000, 9))]
+    assert mean_accuracy(X, y, per_class=20) > 94
+
+
+def test_a_class_with_few_labels_does_not_vanish():
+    rng = np.random.default_rng(0)
+    y = rng.choice(5, 2000, p=[0.8, 0.05, 0.05, 0.05, 0.05])
+    X, rows = (
+        rng.normal(size=(2000, 40)) + 3 * np.eye(5, 40)[y],
+        np.r_[draw(y, 2, 0)[2:], draw(y, 60, 0)[:60]],
+    )
+    predicted = HiDeGL().fit(X, hide(y, rows)).transduction_
+    assert min(np.mean(predicted[y == each] == each) for each in range(5)) > 0.3
 
 
 def test_overlapping_groups_in_many_dimensions_are_found_from_one_label_each():

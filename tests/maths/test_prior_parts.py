@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from hidegl_dask.maths.anchoring.weights import adaptive
 from hidegl_dask.maths.numerics.search import find_nearest
 from hidegl_dask.maths.numerics.sparse import from_rows
-from hidegl_dask.maths.prior import clusters, diffusion, geometric, label_free, pooling
+from hidegl_dask.maths.prior import diffusion, geometric, label_free, logistic, pooling, sizes
 from hidegl_dask.maths.prior.balance import balanced, softmax
 from hidegl_dask.maths.prior.examples import Examples
 
@@ -26,7 +26,7 @@ def problem():
     overlap = (z.T @ z).tocsr().astype(float)
     graph = SimpleNamespace(anchors=anchors, tree=0 * overlap, mass=overlap.sum(axis=1), overlap=overlap)
     smoothing = label_free(graph)
-    examples = Examples(z[y >= 0], y[y >= 0], 3)
+    examples = Examples(z[y >= 0], y[y >= 0], 3, (X - z @ anchors)[y >= 0].astype(np.float32))
     walk = smoothing.walk.toarray().astype(float)
     return SimpleNamespace(
         X=X, z=z, graph=graph, smoothing=smoothing, walk=walk, examples=examples, truth=truth
@@ -67,8 +67,8 @@ def test_leakage_is_the_normalised_cut(problem):
     members = np.eye(3)[problem.truth[:300]]
     overlap = problem.graph.overlap.toarray()
     between = members.T @ (overlap - np.diag(overlap.diagonal())) @ members
-    exact = 1 - np.mean(between.diagonal() / between.sum(axis=1))
-    assert clusters.leakage(problem.graph.overlap, members) == pytest.approx(exact, abs=1e-5)
+    exact = 1 - between.diagonal() / between.sum(axis=1)
+    assert sizes.leakage(problem.graph.overlap, members) == pytest.approx(exact, abs=1e-5)
 
 
 def test_balancing_runs_from_plain_softmax_to_the_given_shares():
@@ -81,12 +81,14 @@ def test_balancing_runs_from_plain_softmax_to_the_given_shares():
 
 
 def test_logistic_regression_matches_scikit_learn(problem):
-    features, examples = problem.smoothing.features, problem.examples
-    oracle = LogisticRegression(C=1 / geometric.PENALTY, tol=1e-8).fit(
-        examples.read(features), examples.codes
-    )
-    found = softmax(geometric.logistic(problem.smoothing, examples))
-    np.testing.assert_allclose(found, oracle.predict_proba(features), atol=0.02)
+    examples, X, anchors = problem.examples, problem.X, problem.graph.anchors
+    backbone = SimpleNamespace(anchors=anchors, spread=X.std(axis=0, dtype=np.float32))
+    scales = logistic.scales_for(backbone.spread)
+    oracle = LogisticRegression(C=1 / logistic.PENALTY, tol=1e-8)
+    oracle.fit((examples.read(anchors) + examples.offsets) * scales, examples.codes)
+    on_anchors, slopes = logistic.logistic(backbone, examples)
+    found = softmax(problem.z @ on_anchors + (X - problem.z @ anchors) @ slopes)
+    np.testing.assert_allclose(found, oracle.predict_proba(X * scales), atol=0.02)
 
 
 def test_prominence_tells_groups_from_a_shapeless_cloud():
@@ -120,7 +122,7 @@ def test_weights_minimise_the_penalised_log_loss():
 
 def test_folds_share_out_each_class_and_never_take_its_last_label(problem):
     codes = np.random.default_rng(0).permutation(np.repeat([0, 1, 2], [1, 2, 20]))
-    folds = Examples(problem.z[:23], codes, 3).folds(5)
+    folds = Examples(problem.z[:23], codes, 3, problem.X[:23]).folds(5)
     np.testing.assert_array_equal(np.sum(folds, axis=0), codes > 0)
     for fold in folds:
         assert set(codes[~fold]) == {0, 1, 2}

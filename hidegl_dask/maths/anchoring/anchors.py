@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from hidegl_dask.maths.anchoring.backbone import Backbone, span
+from hidegl_dask.maths.anchoring.offsets import spread_of
 from hidegl_dask.maths.features.projection import Points, Projection
 from hidegl_dask.maths.numerics.sampling import thinned
 from hidegl_dask.maths.numerics.search import find_nearest, squared_lengths
@@ -40,18 +41,23 @@ class AnchorSums:
 
 
 def seed_anchors(sample: np.ndarray, n_rows: int, recipe: Recipe, projection: Projection) -> Backbone:
-    count = recipe.anchor_count(n_rows, effective_dimension(thinned(sample, 4096)))
+    few = thinned(sample, 4096)
+    count = recipe.anchor_count(n_rows, effective_dimension(few))
     rng = np.random.default_rng(recipe.seed)
     anchors = kmeans(sample, count, recipe.seeding_steps(count), rng)
+    return span(recipe, anchors, _bandwidth(sample, anchors, recipe, projection), spread_of(few))
+
+
+def _bandwidth(sample: np.ndarray, anchors: np.ndarray, recipe: Recipe, projection: Projection) -> float:
+    """The σ that was asked for, or that at which a typical row's weights fall off as the adaptive ones do."""
     if recipe.bandwidth is not None:
-        return span(recipe, anchors, recipe.bandwidth / projection.scaling.unit**2)
-    # The σ at which a typical row's weights fall off as the adaptive ones do.
+        return recipe.bandwidth / projection.scaling.unit**2
     _, distances = find_nearest(thinned(sample, 512), anchors, recipe.n_neighbors or NEIGHBOURS)
-    return span(recipe, anchors, max(float(np.median(distances[:, -1] - distances[:, 0])) / DECAY, 1e-12))
+    return max(float(np.median(distances[:, -1] - distances[:, 0])) / DECAY, 1e-12)
 
 
 def anchor_sums(points: Points, backbone: Backbone) -> AnchorSums:
-    placement = replace(backbone, cells=backbone.cells and backbone.cells.rough()).place(points)
+    placement = replace(backbone, cells=backbone.cells and backbone.cells.rough()).weigh(points)
     # A row that no anchor reaches would drag the nearest ones towards it.
     is_stray = points.present & (placement.distance > backbone.reach[placement.nearest[:, 0]])
     placement.weights[is_stray] = 0
@@ -75,7 +81,9 @@ def move_anchors(backbone: Backbone, sums: AnchorSums) -> Backbone:
     gradient = sums.moment - sums.mass[:, None] * anchors - laplacian @ anchors
     system = (diagonal(sums.mass) + laplacian).astype(np.float32)
     step = solve(system, gradient.astype(np.float32), 1e-6 if backbone.recipe.exact else 1e-2)
-    return span(backbone.recipe, _covering(backbone.anchors + step, sums), backbone.bandwidth)
+    return span(
+        backbone.recipe, _covering(backbone.anchors + step, sums), backbone.bandwidth, backbone.spread
+    )
 
 
 def objective(backbone: Backbone, sums: AnchorSums) -> float:

@@ -1,26 +1,28 @@
 """The anchors with their tree, and where rows sit among them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from hidegl_dask.maths.anchoring import weights
+from hidegl_dask.maths.anchoring import offsets, weights
 from hidegl_dask.maths.anchoring.lae import lae_weights
 from hidegl_dask.maths.anchoring.tree import spanning_tree
 from hidegl_dask.maths.features.projection import Points
+from hidegl_dask.maths.numerics.per_row import PerRow
 from hidegl_dask.maths.numerics.search import Cells, divide, find_nearest
-from hidegl_dask.maths.numerics.sparse import Matrix, from_rows
+from hidegl_dask.maths.numerics.sparse import Matrix, from_rows, multiply
 from hidegl_dask.maths.recipe import REACH, Recipe
 
 _TREE_NEIGHBOURS = 10
 _SPACING_NEIGHBOUR = 3
 _DENSE_TILE = 500_000
+_CACHED_COLUMNS = 512
 
 
 @dataclass(frozen=True)
-class Placement:
+class Placement(PerRow):
     """Where some rows sit among the anchors. This is all that the row cache holds."""
 
     nearest: np.ndarray
@@ -33,16 +35,12 @@ class Placement:
     """As in `Points`."""
     coordinates: np.ndarray
     """n x r for dense Z, which is recomputed in each pass; otherwise n x 0."""
+    offsets: np.ndarray
+    """n x r bytes, as in `offsets.py`."""
 
     @property
     def present(self) -> np.ndarray:
         return ~np.isnan(self.discarded)
-
-    def __len__(self) -> int:
-        return len(self.distance)
-
-    def __getitem__(self, rows: slice | np.ndarray) -> "Placement":
-        return Placement(*(array[rows] for array in vars(self).values()))
 
 
 @dataclass(frozen=True)
@@ -57,6 +55,8 @@ class Backbone:
     cells: Cells | None
     bandwidth: float
     """σ, in the squared units of the points."""
+    spread: np.ndarray
+    """The rows' standard deviation in each coordinate."""
 
     @property
     def reach(self) -> np.ndarray:
@@ -64,6 +64,15 @@ class Backbone:
         return np.full_like(self.spacing, np.inf) if self.recipe.exact else REACH * self.spacing
 
     def place(self, points: Points) -> Placement:
+        placement = self.weigh(points)
+        codes = [
+            offsets.encode(points.coordinates[rows], multiply(z, self.anchors), self.spread)
+            for rows, z in self.tiles(placement, _CACHED_COLUMNS)
+        ]
+        return replace(placement, offsets=np.concatenate(codes))
+
+    def weigh(self, points: Points) -> Placement:
+        """`place` without the offsets."""
         coordinates, count = points.coordinates, self.recipe.n_neighbors
         nearest, distances = find_nearest(coordinates, self.anchors, count or 1, self.cells)
         if self.recipe.weights == "lae":
@@ -74,8 +83,17 @@ class Backbone:
             linked = distances <= np.maximum(self.reach[nearest], REACH * distances[:, :1])
             entries = weights.adaptive(distances, linked)
         entries[~points.present] = 0
-        kept = coordinates if count is None else np.empty((len(coordinates), 0), np.float32)
-        return Placement(nearest, entries, distances[:, 0].copy(), points.discarded, kept)
+        nothing = np.empty((len(coordinates), 0), np.float32)
+        kept = coordinates if count is None else nothing
+        return Placement(nearest, entries, distances[:, 0].copy(), points.discarded, kept, nothing)
+
+    def points(self, placement: Placement) -> np.ndarray:
+        """These rows' coordinates again, to within the rounding of their offsets."""
+        return self.interpolate(placement, self.anchors) + offsets.decode(placement.offsets, self.spread)
+
+    def interpolate(self, placement: Placement, on_anchors: np.ndarray) -> np.ndarray:
+        """Z · on_anchors"""
+        return np.concatenate([multiply(z, on_anchors) for _, z in self.tiles(placement)])
 
     def z(self, placement: Placement) -> Matrix:
         """Z for these rows, in one piece."""
@@ -93,7 +111,7 @@ class Backbone:
             yield rows, self.z(placement[rows])
 
 
-def span(recipe: Recipe, anchors: np.ndarray, bandwidth: float) -> Backbone:
+def span(recipe: Recipe, anchors: np.ndarray, bandwidth: float, spread: np.ndarray) -> Backbone:
     """Join the anchors by their minimum spanning tree, and index them for search."""
     cells = None if recipe.exact else divide(anchors)
     neighbours, distances = find_nearest(anchors, anchors, _TREE_NEIGHBOURS, cells)
@@ -105,4 +123,5 @@ def span(recipe: Recipe, anchors: np.ndarray, bandwidth: float) -> Backbone:
         np.maximum(spacing, max(np.median(spacing), 1e-12)),
         cells,
         bandwidth,
+        spread,
     )

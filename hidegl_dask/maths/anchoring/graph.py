@@ -62,6 +62,11 @@ class Labelled:
     codes: np.ndarray
     """Each row's class, from 0."""
     n_classes: int
+    offsets: np.ndarray
+    """X_l - Z_l·C, l x r."""
+
+    def __getitem__(self, rows: np.ndarray) -> "Labelled":
+        return Labelled(self.weights[rows], self.codes[rows], self.n_classes, self.offsets[rows])
 
     def votes(self, classes: slice = slice(None)) -> np.ndarray:
         """Z_lᵀ(Y_l - 1/c) for some of the classes, without forming Y_l."""

@@ -10,6 +10,7 @@ from hidegl_dask.maths.features.axes import Axes, fit_axes
 from hidegl_dask.maths.features.cleaning import Cleaning, fit_cleaning
 from hidegl_dask.maths.features.filling import fill, fit_prototypes
 from hidegl_dask.maths.features.scaling import WILD_RADIUS, Scaling, fit_scaling, is_tame
+from hidegl_dask.maths.numerics.per_row import PerRow
 from hidegl_dask.maths.numerics.search import squared_lengths
 
 Rank = int | Literal["auto"] | None
@@ -18,7 +19,7 @@ _TILE_CELLS = 200_000
 
 
 @dataclass(frozen=True)
-class Points:
+class Points(PerRow):
     """Projected rows."""
 
     coordinates: np.ndarray

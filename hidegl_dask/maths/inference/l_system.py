@@ -43,9 +43,13 @@ class LSystem:
             rhs += self.fidelity * self.walk.divide(centred)
         return solvers.begin(rhs, self._precondition)
 
+    def direction(self, state: Iterate) -> np.ndarray:
+        """What the next pass multiplies. At a loose tolerance float32 is enough, and twice as quick."""
+        return state.direction.astype(np.float32 if self.tolerance > 1e-5 else np.float64, copy=False)
+
     def advance(self, state: Iterate, over_all_rows: np.ndarray) -> Iterate:
-        """One step, given the pass `smoothed(state.direction)`."""
-        over_unlabelled = over_all_rows - smoothed(self.labelled.weights, self.delta, state.direction)
+        """One step, given the pass `smoothed(direction(state))`."""
+        over_unlabelled = over_all_rows - smoothed(self.labelled.weights, self.delta, self.direction(state))
         product = self.walk.divide(state.direction) - 2 * over_unlabelled
         return solvers.advance(state, product, self._precondition)
 

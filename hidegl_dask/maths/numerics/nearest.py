@@ -3,9 +3,12 @@
 import numpy as np
 
 from hidegl_dask.maths.numerics.compiled import kernel
+from hidegl_dask.maths.numerics.lanes import WIDTH, count_below, load, minimum, repeat, store
 
 _TILE_SCORES = 65_536
+_PILES = 32
 _FAR = np.float32(1e30)
+_FAR_KEY = int(_FAR.view(np.int32))
 
 
 @kernel
@@ -22,8 +25,7 @@ def search_cell(
     points n x r, anchors k x r, nearest and distances n x s.
     """
     rank, count = points.shape[1], nearest.shape[1]
-    lanes = max(32, 2 * count)
-    width = -(-len(candidates) // lanes) * lanes
+    width = -(-len(candidates) // _PILES) * _PILES
     height = min(len(rows), max(64, _TILE_SCORES // width))
     # Measured from an anchor nearby, so that float32 keeps the small differences.
     origin = anchors[candidates[0]]
@@ -39,7 +41,11 @@ def search_cell(
     scores = np.zeros((height, width), np.float32)
     # Floats that are not negative sort as their bits do, and integer minima vectorise.
     keys = scores.view(np.int32)
-    scratch = np.zeros((3, width + 1), np.int32)
+    minima, ranks, places = (
+        np.zeros(_PILES, np.int32),
+        np.zeros(_PILES, np.int32),
+        np.zeros(width + 1, np.int32),
+    )
     for start in range(0, len(rows), height):
         size = min(height, len(rows) - start)
         for i in range(size):
@@ -48,8 +54,8 @@ def search_cell(
         np.dot(tile[:size], panel.T, scores[:size])
         for i in range(size):
             row = rows[start + i]
-            found = _shortlist(keys[i], count, scratch[0, :lanes], scratch[1, :lanes], scratch[2])
-            _rank(points[row], anchors, candidates, scratch[2, :found], nearest[row], distances[row])
+            found = _shortlist(keys, i, count, minima, ranks, places)
+            _rank(points[row], anchors, candidates, places[:found], nearest[row], distances[row])
 
 
 @kernel
@@ -64,35 +70,36 @@ def _shift(point: np.ndarray, origin: np.ndarray, factor: np.float32, out: np.nd
 
 
 @kernel
-def _shortlist(keys: np.ndarray, count: int, minima: np.ndarray, ranks: np.ndarray, out: np.ndarray) -> int:
-    """Write the places of a few keys that include the `count` smallest, and return how many.
+def _shortlist(
+    keys: np.ndarray, row: int, count: int, minima: np.ndarray, ranks: np.ndarray, out: np.ndarray
+) -> int:
+    """Write the places of a few keys of a row that include the `count` smallest, and return how many.
 
-    The keys are dealt into lanes. The count-th smallest lane minimum bounds the count-th smallest key,
-    so only the lanes under that bound are read again, and nearly nothing branches on the data.
+    The keys are dealt into piles. The count-th smallest pile minimum bounds the count-th smallest key,
+    so only the piles under that bound are read again, and nearly nothing branches on the data.
     """
-    lanes = len(minima)
-    dealt = keys.reshape((len(keys) // lanes, lanes))
-    for lane in range(lanes):
-        minima[lane], ranks[lane] = dealt[0, lane], 0
-    for turn in range(1, len(dealt)):
-        for lane in range(lanes):
-            minima[lane] = min(minima[lane], dealt[turn, lane])
-    for other in range(lanes):
-        rival = minima[other]
-        for lane in range(lanes):
-            ranks[lane] += rival < minima[lane]
-    bound, chosen = -(2**31), 0
-    for lane in range(lanes):
-        wanted = ranks[lane] < count
-        bound = max(bound, minima[lane] if wanted else bound)
-        ranks[np.uint32(chosen)] = lane
+    width = keys.shape[1]
+    for pile in range(0, _PILES, WIDTH):
+        least = load(keys, row * width + pile)
+        for turn in range(_PILES, width, _PILES):
+            least = minimum(least, load(keys, row * width + turn + pile))
+        store(minima, pile, least)
+    for pile in range(0, _PILES, WIDTH):
+        own, lower = load(minima, pile), repeat(np.int32(0))
+        for rival in range(_PILES):
+            lower = count_below(lower, repeat(minima[rival]), own)
+        store(ranks, pile, lower)
+    bound, chosen = -(2**31) if count <= _PILES else _FAR_KEY - 1, 0
+    for pile in range(_PILES):
+        wanted = ranks[pile] < count
+        bound = max(bound, minima[pile] if wanted else bound)
+        ranks[np.uint32(chosen)] = pile
         chosen += wanted
     found = 0
     for pick in range(chosen):
-        picked = np.uint32(ranks[pick])
-        for turn in range(len(dealt)):
-            out[np.uint32(found)] = turn * lanes + picked
-            found += dealt[turn, picked] <= bound
+        for place in range(np.uint32(ranks[pick]), np.uint32(width), _PILES):
+            out[np.uint32(found)] = place
+            found += keys[row, np.uint32(place)] <= min(bound, _FAR_KEY - 1)
     return found
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from hidegl_dask.maths.numerics.compiled import kernel, plain
+from hidegl_dask.maths.numerics.lanes import WIDTH, add_product, load, repeat, store
 from hidegl_dask.maths.numerics.threads import spread
 
 Matrix: TypeAlias = csr_array | np.ndarray
@@ -30,7 +31,7 @@ def multiply(matrix: Matrix, dense: np.ndarray) -> np.ndarray:
     if isinstance(matrix, np.ndarray):
         return matrix @ dense
     dense = plain(dense)
-    out = np.zeros((matrix.shape[0], dense.shape[1]), dense.dtype)
+    out = np.empty((matrix.shape[0], dense.shape[1]), dense.dtype)
     starts, columns, values = parts(matrix)
     spread(
         lambda a, b: _gather(starts[a : b + 1], columns, values, dense, out[a:b]),
@@ -66,20 +67,24 @@ def parts(matrix: csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _gather(
     starts: np.ndarray, columns: np.ndarray, values: np.ndarray, dense: np.ndarray, out: np.ndarray
 ) -> None:
-    """out[i, :] += Σ_j A[i, j] dense[j, :], four entries at a time because the rows of `dense` are short."""
+    """out[i, :] = Σ_j A[i, j] dense[j, :], sixteen columns at a time. The last steps may overlap."""
+    width, number = dense.shape[1], dense.dtype.type
     for i in range(len(out)):
-        at, end = np.uint32(starts[i]), np.uint32(starts[i + 1])
-        while at + 4 <= end:
-            a, b, c, d = values[at], values[at + 1], values[at + 2], values[at + 3]
-            p, q = np.uint32(columns[at]), np.uint32(columns[at + 1])
-            r, s = np.uint32(columns[at + 2]), np.uint32(columns[at + 3])
-            for j in range(dense.shape[1]):
-                out[i, j] += a * dense[p, j] + b * dense[q, j] + c * dense[r, j] + d * dense[s, j]
-            at += 4
-        for entry in range(at, end):
-            a, p = values[entry], np.uint32(columns[entry])
-            for j in range(dense.shape[1]):
-                out[i, j] += a * dense[p, j]
+        start, stop = np.uint32(starts[i]), np.uint32(starts[i + 1])
+        for j in range(0, width if width < WIDTH else 0):
+            total = number(0)
+            for entry in range(start, stop):
+                total += values[entry] * dense[np.uint32(columns[entry]), j]
+            out[i, j] = total
+        for j in range(0, 0 if width < WIDTH else width, 2 * WIDTH):
+            first, second = min(j, width - WIDTH), min(j + WIDTH, width - WIDTH)
+            left = right = repeat(number(0))
+            for entry in range(start, stop):
+                value, row = repeat(number(values[entry])), columns[entry] * width
+                left = add_product(left, value, load(dense, row + first))
+                right = add_product(right, value, load(dense, row + second))
+            store(out, i * width + first, left)
+            store(out, i * width + second, right)
 
 
 @kernel

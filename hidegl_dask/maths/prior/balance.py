@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from hidegl_dask.maths.numerics.compiled import kernel, plain
+
 _SINKHORN_STEPS = 12
 
 
@@ -26,6 +28,18 @@ def balanced(scores: np.ndarray, weights: np.ndarray, shares: np.ndarray, firmne
 
 
 def _odds(scores: np.ndarray) -> np.ndarray:
-    # Column by column, as NumPy is slow to reduce short rows.
-    gaps = scores - np.ascontiguousarray(scores.T).max(axis=0)[:, None]
-    return np.exp(np.maximum(gaps, -30, out=gaps), out=gaps)
+    gaps = np.empty(scores.shape, scores.dtype)
+    _below_largest(plain(scores), gaps)
+    return np.exp(gaps, out=gaps)
+
+
+@kernel
+def _below_largest(scores: np.ndarray, out: np.ndarray) -> None:
+    """out = scores - each row's largest, down to -30. NumPy is slow to reduce short rows."""
+    for i in range(len(scores)):
+        largest = scores[i, 0]
+        for j in range(scores.shape[1]):
+            largest = scores[i, j] if scores[i, j] > largest else largest
+        for j in range(scores.shape[1]):
+            gap = scores[i, j] - largest
+            out[i, j] = -30 if gap < -30 else gap

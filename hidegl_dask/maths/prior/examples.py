@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 from scipy.sparse import csr_array
 
+from hidegl_dask.maths.anchoring.graph import Labelled
 from hidegl_dask.maths.numerics.sparse import from_rows, multiply
 from hidegl_dask.maths.numerics.threads import spread
 
@@ -22,12 +23,23 @@ class Examples:
     """Z_l, l x k float32."""
     codes: np.ndarray
     n_classes: int
+    offsets: np.ndarray
+    """X_l - Z_l·C, l x r."""
+
+    @classmethod
+    def of(cls, labelled: Labelled) -> "Examples":
+        weights = csr_array(labelled.weights, dtype=np.float32)
+        return cls(weights, labelled.codes, labelled.n_classes, labelled.offsets)
+
+    @property
+    def per_class(self) -> float:
+        return len(self) / self.n_classes
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def __getitem__(self, rows: np.ndarray) -> "Examples":
-        return Examples(self.weights[rows], self.codes[rows], self.n_classes)
+        return Examples(self.weights[rows], self.codes[rows], self.n_classes, self.offsets[rows])
 
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes, minlength=self.n_classes)

@@ -20,11 +20,8 @@ NEIGHBOUR_WEIGHT = 3.0
 SIZE_WEIGHT = 0.65
 """Below 1, so that a large class cannot swallow the others."""
 LENGTH_POWER = 0.6
-PENALTY = 0.1
-LOGISTIC_STEPS = 60
 
 _NEAREST_EXAMPLES = 10_000
-_LOGISTIC_CELLS = 400_000
 
 
 def nearest_label(smoothing: Smoothing, examples: Examples) -> np.ndarray:
@@ -80,20 +77,3 @@ def _alignment(directions: np.ndarray, centres: np.ndarray) -> np.ndarray:
     scales = lengths**LENGTH_POWER * lengths.mean() ** (1 - LENGTH_POWER)
     slopes = (CENTROID_CONTRAST * (centres - middle) / scales).T
     return directions @ slopes - middle @ slopes
-
-
-def logistic(smoothing: Smoothing, examples: Examples) -> np.ndarray:
-    """Multinomial logistic regression with an L2 penalty, by accelerated steps under a Hessian bound."""
-    examples = examples.thinned(_LOGISTIC_CELLS // examples.n_classes)
-    points = examples.read(smoothing.features)
-    centre = points.mean(axis=0)
-    points = np.column_stack([points - centre, np.ones(len(points), np.float32)])
-    penalty = np.r_[np.full(len(centre), PENALTY), 1e-3].astype(np.float32)
-    step = np.linalg.inv(points.T.astype(np.float64) @ points / 2 + np.diag(penalty)).astype(np.float32)
-    slopes = ahead = np.zeros((len(penalty), examples.n_classes), np.float32)
-    for done in range(LOGISTIC_STEPS):
-        errors = softmax(points @ ahead)
-        errors[np.arange(len(points)), examples.codes] -= 1
-        before, slopes = slopes, ahead - step @ (points.T @ errors + penalty[:, None] * ahead)
-        ahead = slopes + done / (done + 3) * (slopes - before)
-    return smoothing.features @ slopes[:-1] + (slopes[-1] - centre @ slopes[:-1])

@@ -5,7 +5,8 @@ import numpy as np
 from hidegl_dask.maths.prior.balance import softmax
 
 EXPERTS = ("clusters", "centroids", "logistic", "nearest")
-HALFWAY_LEAKAGE = 0.08
+CLUSTERS, CENTROIDS, LOGISTIC, NEAREST = range(len(EXPERTS))
+HALFWAY_LEAKAGE = 0.09
 CAUTION = 5.0
 """How hard held-out labels must pull to move the weights from those expected."""
 TOLL = 3.0
@@ -15,21 +16,24 @@ _NEWTON_STEPS = 12
 _SWEEPS = 10
 
 
-def expected_weights(leakage: float, prominence: float) -> np.ndarray:
-    """Before any label is held out: trust the clusters if they are tight, else centroids that stand out."""
+def expected_weights(leakage: float, prominence: float, per_class: float) -> np.ndarray:
+    """Before any label is held out: trust the clusters if they are tight.
+
+    Otherwise trust centroids that stand out, until there are labels enough to place planes.
+    """
     tight = 1 / (1 + (leakage / HALFWAY_LEAKAGE) ** 4)
-    grouped = np.clip((prominence - 1.2) / 0.5, 0, 1)
-    return np.array([tight, (1 - tight) * 0.7 * grouped, (1 - tight) * (1 - 0.85 * grouped), 0])
+    grouped = np.clip((prominence - 1.2) / 0.5, 0, 1) / per_class
+    return np.array([tight, (1 - tight) ** 2 * 0.7 * grouped, (1 - tight) * (1.5 - 1.35 * grouped), 0])
 
 
 def fit_weights(scores: np.ndarray, codes: np.ndarray, expected: np.ndarray) -> np.ndarray:
     """The w ≥ 0 that minimises the log loss of softmax(Σ_e w_e scores[e]) plus two penalties.
 
-    They are CAUTION/2 · |w - expected|², and TOLL · expected[0] on each weight but the clusters'.
+    They are CAUTION/2 · |w - expected|², and TOLL · expected[CLUSTERS] on each weight but the clusters'.
     `scores` is experts x l x c, held out. The steps are Newton's, halved.
     """
     weights, count = expected, len(expected)
-    toll = TOLL * expected[0] * (np.arange(count) > 0)
+    toll = TOLL * expected[CLUSTERS] * (np.arange(count) != CLUSTERS)
     for _ in range(_NEWTON_STEPS):
         chances = softmax(pool(scores, weights))
         centred = scores - np.einsum("lc,elc->el", chances, scores)[:, :, None]

@@ -34,7 +34,9 @@ class Calibration:
         odds = _relative(scores) if self.relative else scores
         shares = softmax(np.float32(self.sharpness) * odds)
         trust = self.trust * (0.02 + 0.98 / (1 + np.square(np.square(novelty / 0.45)) ** 3))[:, None]
-        return trust * shares + (1 - trust) / scores.shape[1]
+        shares *= trust
+        shares += (1 - trust) / scores.shape[1]
+        return shares
 
 
 def calibrate(

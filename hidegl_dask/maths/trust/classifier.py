@@ -60,7 +60,8 @@ class Classifier:
     def _tiles(self, placement: Placement, known: Known) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for rows, z in self.backbone.tiles(placement, self.n_classes):
             novelty = self.novelty.of(placement[rows]).astype(np.float32)
-            probabilities = self.calibration.probabilities(self.scores.of(z), novelty).astype(np.float32)
+            scores = self.scores.of(z, placement.offsets[rows])
+            probabilities = self.calibration.probabilities(scores, novelty).astype(np.float32, copy=False)
             probabilities[~placement.present[rows]] = np.nan
             given = known.within(rows.start, rows.stop)
             probabilities[given.rows] = 0

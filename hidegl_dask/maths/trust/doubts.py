@@ -3,9 +3,7 @@
 import numpy as np
 
 from hidegl_dask.maths.anchoring.graph import Graph, Labelled
-from hidegl_dask.maths.numerics.sparse import multiply
-from hidegl_dask.maths.prior import ODDS_PER_SHARE, Smoothing, estimate_prior
-from hidegl_dask.maths.prior.balance import softmax
+from hidegl_dask.maths.prior import Smoothing, estimate_prior
 from hidegl_dask.maths.trust.scoring import deal_folds, has_company
 
 
@@ -15,7 +13,5 @@ def second_opinions(graph: Graph, smoothing: Smoothing, labelled: Labelled) -> t
     # Of many labels, the prior holds out only as many as it needs.
     if np.isnan(held_out[has_company(codes), 0]).any():
         for held in deal_folds(codes, 0):
-            others = Labelled(labelled.weights[~held], codes[~held], labelled.n_classes)
-            shares = estimate_prior(graph, smoothing, others, None).shares
-            held_out[held] = softmax(ODDS_PER_SHARE * multiply(labelled.weights[held], shares))
+            held_out[held] = estimate_prior(graph, smoothing, labelled[~held], None).chances(labelled[held])
     return held_out[np.arange(len(codes)), codes], held_out.argmax(axis=1)

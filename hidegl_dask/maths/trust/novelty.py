@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import dijkstra
 
 from hidegl_dask.maths.anchoring.backbone import Placement
 from hidegl_dask.maths.anchoring.graph import Graph
-from hidegl_dask.maths.numerics.search import divide, find_nearest
+from hidegl_dask.maths.numerics.search import divide, find_nearest, squared_lengths
 from hidegl_dask.maths.prior import Smoothing
 from hidegl_dask.maths.trust.slow_modes import diffusion_places
 
@@ -84,8 +84,9 @@ def _widest_gaps(graph: Graph, limit: np.ndarray, sources: np.ndarray) -> tuple[
     judged from the side of the sources, where an outlier's own loneliness cannot excuse it.
     """
     starts, ends = graph.tree.nonzero()
-    offsets = graph.anchors[starts] - graph.anchors[ends]
-    excess = np.clip(np.einsum("er,er->e", offsets, offsets) / limit[starts], 1e-6, _LARGEST_EXCESS)
+    excess = np.clip(
+        squared_lengths(graph.anchors[starts] - graph.anchors[ends]) / limit[starts], 1e-6, _LARGEST_EXCESS
+    )
     steps = csr_array((excess**_GAP_POWER, (starts, ends)), shape=graph.tree.shape)
     costs, _, source = dijkstra(steps, indices=sources, min_only=True, return_predecessors=True)
     return costs ** (1 / _GAP_POWER), source

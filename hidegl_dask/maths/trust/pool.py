@@ -15,8 +15,7 @@ class Pool:
     """The most rows that it keeps."""
 
     def __add__(self, other: "Pool") -> "Pool":
-        parts = zip(vars(self.placement).values(), vars(other.placement).values(), strict=True)
-        return _best(np.r_[self.rows, other.rows], Placement(*map(np.concatenate, parts)), self.size)
+        return _best(np.r_[self.rows, other.rows], self.placement.followed_by(other.placement), self.size)
 
 
 def pool_of(placement: Placement, first_row: int, labelled: np.ndarray, size: int) -> Pool:

@@ -4,18 +4,11 @@ import warnings
 
 import numpy as np
 
-from hidegl_dask.maths.anchoring.backbone import Backbone, Placement
 from hidegl_dask.maths.numerics.search import divide, find_nearest
-from hidegl_dask.maths.numerics.sparse import multiply
 
 _MOST_REGRESSION_CELLS = 2_000_000
 _MANY_LABELS = 20_000
 _ROWS_AT_ONCE = 8192
-
-
-def interpolated(backbone: Backbone, placement: Placement, on_anchors: np.ndarray) -> np.ndarray:
-    """Z · on_anchors for these rows."""
-    return np.concatenate([multiply(z, on_anchors) for _, z in backbone.tiles(placement)])
 
 
 def nearest_label(points: np.ndarray, codes: np.ndarray, queries: np.ndarray) -> np.ndarray:
