@@ -6,12 +6,7 @@ The rows are made-up embeddings, or those of `--store`. Every run is a new proce
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +15,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import xarray as xr
 import zarr
+
+from benchmarks.speed.processes import HIDEGL, print_header, print_row, run
 
 CHUNK_ROWS = 32_768
 CUBE_WIDTH = 1000
@@ -101,18 +98,10 @@ def prepare(folder, names, store):
         (folder / f"by-{key}.csv").write_text("".join([f"{key},class\n", *lines]))
 
 
-def run(folder, name):
-    """Seconds, CPU seconds and peak MiB of one command."""
+def label(folder, name):
     file, _, key, suffix = CASES[name]
-    command = [Path(sys.executable).with_name("hidegl"), "label", file, f"by-{key}.csv", "--metric", "cosine"]
-    start = time.perf_counter()
-    with (folder / "log").open("w") as log:
-        command += ["-o", f"result{suffix}", "--overwrite"]
-        process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{name} failed:\n{(folder / 'log').read_text()}")
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    paths = folder / file, folder / f"by-{key}.csv", "-o", folder / f"result{suffix}"
+    return run([*HIDEGL, "label", *paths, "--metric", "cosine", "--overwrite"])
 
 
 def main():
@@ -125,16 +114,13 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.folder or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        # In a process of its own: a child's peak memory is never reported as less than its parent's.
-        with ProcessPoolExecutor(1) as pool:
-            pool.submit(prepare, folder, names, options.store).result()
-        run(folder, "Zarr")  # compiles the kernels
-        print("| Format | Seconds | Against Zarr | CPU seconds | Peak MiB |\n|---|---|---|---|---|")
-        times = {}
+        prepare(folder, names, options.store)
+        label(folder, "Zarr")  # compiles the kernels
+        print_header("Format", "Seconds", "Against Zarr", "Peak MiB")
+        runs = {}
         for name in names:
-            times[name], cpu, peak = run(folder, name)
-            ratio = times[name] / times["Zarr"]
-            print(f"| {name} | {times[name]:.1f} | {ratio:.2f} | {cpu:.1f} | {peak:,.0f} |", flush=True)
+            done = runs[name] = label(folder, name)
+            print_row(name, done.seconds, f"{done.seconds / runs['Zarr'].seconds:.2f}", done.tree_mib)
 
 
 if __name__ == "__main__":

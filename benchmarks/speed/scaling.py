@@ -18,7 +18,8 @@ from distributed import Client
 from benchmarks.speed.processes import print_header, print_row
 from benchmarks.speed.stores import curved, parser
 from hidegl_dask import HiDeGL
-from hidegl_dask.passes.memory import BLOCK_BYTES, block_growth
+from hidegl_dask.passes.memory import block_growth
+from hidegl_dask.passes.partition import BLOCK_BYTES
 from hidegl_dask.progress import watch
 
 DASK = [sys.executable, "-m", "dask"]

@@ -16,7 +16,7 @@ _SUSPECTS_SHOWN = 15
 @click.option("-o", "--output", required=True, metavar="FILE.csv", help="The table to fill in.")
 @click.option("--show", multiple=True, metavar="COLUMN", help="Add this column of the features. Repeatable.")
 @options.cluster
-@click.option("--overwrite", is_flag=True, help="Replace an earlier table, with whatever was typed into it.")
+@click.option("--overwrite", is_flag=True, help="Replace an earlier table that no one has filled in.")
 def suggest(
     model_path: str, count: int, output: str, show: tuple[str, ...], cluster: Options, overwrite: bool
 ) -> None:

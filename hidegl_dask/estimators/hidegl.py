@@ -1,7 +1,6 @@
 """HiDeGL: its settings, and how each variant infers the classes."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from math import inf
 from typing import Any, Literal
 
@@ -21,8 +20,7 @@ from hidegl_dask.estimators.settings import (
     unless_auto,
 )
 from hidegl_dask.maths.anchoring.graph import Graph
-from hidegl_dask.maths.anchoring.offsets import decode
-from hidegl_dask.maths.inference.l_system import pose
+from hidegl_dask.maths.inference.l_system import pose, with_offsets
 from hidegl_dask.maths.inference.scores import Scores
 from hidegl_dask.maths.inference.walk import build_walk
 from hidegl_dask.maths.prior import Prior, estimate_prior
@@ -126,6 +124,6 @@ def _inference(graph: Graph, scores: Scores, prior: Prior | None, fidelity: floa
     chosen = {"fidelity": float(fidelity)}
     if prior is None:
         return Inference(scores, None, chosen)
-    # No anchor shares a row's offset, so the graph leaves that part of Y_u as it is.
-    slopes = np.float32(fidelity) * decode(prior.slopes.T, graph.backbone.spread).T
-    return Inference(replace(scores, slopes=slopes), prior, prior.chosen | chosen)
+    return Inference(
+        with_offsets(scores, prior.slopes, fidelity, graph.backbone), prior, prior.chosen | chosen
+    )

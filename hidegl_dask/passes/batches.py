@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 from operator import getitem
 from typing import Any
 
@@ -10,12 +9,12 @@ import numpy as np
 from dask.delayed import Delayed
 
 from hidegl_dask.maths.numerics.per_row import PerRow
+from hidegl_dask.passes.partition import USUAL_BLOCK_ROWS, spans
 from hidegl_dask.passes.tasks import keep, task, total
 
 BATCH_BYTES = 48 * 2**20
 _MOST_ROWS = 262_144
 _FEWEST_BATCHES = 8
-_USUAL_BLOCK_ROWS = 65_536
 
 
 @dataclass(frozen=True)
@@ -30,8 +29,8 @@ class Batches:
     def n_rows(self) -> int:
         return sum(self.sizes)
 
-    def bounds(self) -> Iterator[tuple[int, int]]:
-        return pairwise(accumulate(self.sizes, initial=0))
+    def bounds(self) -> list[tuple[int, int]]:
+        return spans(self.sizes)
 
     def map(self, function: Callable, *shared: Any) -> "Batches":
         """`function(batch, *shared)` for each batch, later."""
@@ -57,7 +56,7 @@ class Batches:
         """For finer `sizes` that respect the batches: each piece's batch, place in it, and first row."""
         batches = zip(self.parts, self.bounds(), strict=True)
         part, (first, end) = next(batches)
-        for start, stop in pairwise(accumulate(sizes, initial=0)):
+        for start, stop in spans(sizes):
             if start == end:
                 part, (first, end) = next(batches)
             yield part, slice(start - first, stop - first), start
@@ -66,7 +65,7 @@ class Batches:
 def in_batches(blocks: Sequence[Delayed], sizes: Sequence[int], row_bytes: int) -> Batches:
     """Join consecutive blocks. The grouping depends on the input alone, never on the cluster."""
     # The large blocks of a huge input make large batches too.
-    most = min(_MOST_ROWS, BATCH_BYTES // row_bytes) * max(1, max(sizes, default=0) // _USUAL_BLOCK_ROWS)
+    most = min(_MOST_ROWS, BATCH_BYTES // row_bytes) * max(1, max(sizes, default=0) // USUAL_BLOCK_ROWS)
     enough = min(most, sum(sizes) // _FEWEST_BATCHES)
     groups: list[list[Delayed]] = []
     rows: list[int] = []

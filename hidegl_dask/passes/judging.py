@@ -10,6 +10,7 @@ from dask.delayed import Delayed
 from hidegl_dask.maths.anchoring.backbone import Placement
 from hidegl_dask.maths.trust.classifier import Classifier, Columns, Known
 from hidegl_dask.passes.batches import Batches
+from hidegl_dask.passes.partition import regular
 from hidegl_dask.passes.tasks import fetch, task, total
 
 NOVEL = 0.5
@@ -46,7 +47,7 @@ def judge(
 def narrow_sizes(sizes: Sequence[int], n_classes: int) -> list[int]:
     """Split blocks so that no piece of a rows x classes array is large."""
     most = max(1, _CELLS_PER_CHUNK // n_classes)
-    return [min(most, size - start) for size in sizes for start in range(0, size, most)]
+    return [piece for size in sizes for piece in regular(size, most)]
 
 
 def lazy_array(blocks: Sequence[Delayed], sizes: Sequence[int], dtype: Any, *width: int) -> Any:

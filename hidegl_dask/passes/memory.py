@@ -11,10 +11,10 @@ from hidegl_dask.errors import InputError
 from hidegl_dask.maths.recipe import LINKS, Recipe
 from hidegl_dask.passes.anchoring import SEEDING_ROWS_PER_ANCHOR
 from hidegl_dask.passes.batches import BATCH_BYTES
+from hidegl_dask.passes.partition import BLOCK_BYTES
 from hidegl_dask.passes.projecting import SAMPLE_CELLS
 from hidegl_dask.passes.tasks import current_client
 
-BLOCK_BYTES = 32 * 2**20
 _LIBRARIES = 280 * 2**20
 _USUAL_RANK = 64
 _BLOCKS_BEFORE_GROWTH = 2048

@@ -1,7 +1,6 @@
 """The two reads of the features: a sample fits the projection, and then every row is projected."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 
 import numpy as np
 from dask.delayed import Delayed
@@ -11,6 +10,7 @@ from hidegl_dask.maths.features.projection import Projection, fit_projection
 from hidegl_dask.maths.numerics.sampling import drawn
 from hidegl_dask.maths.recipe import Recipe
 from hidegl_dask.passes.batches import Batches, in_batches
+from hidegl_dask.passes.partition import spans
 from hidegl_dask.passes.tasks import fetch, gathered, keep, task
 
 SAMPLE_ROWS = 8192
@@ -24,7 +24,7 @@ def sample_projection(
     """Fit the projection to rows from all along the input, which may be sorted by class."""
     wanted = min(SAMPLE_ROWS, max(1024, SAMPLE_CELLS // n_features))
     spaced = np.unique(np.linspace(0, len(blocks) - 1, _SAMPLED_BLOCKS).round().astype(int)).tolist()
-    starts = list(accumulate(sizes, initial=0))
+    starts = [start for start, _ in spans(sizes)]
     # Only an input that is nearly all empty needs the second try.
     for chosen in (spaced, range(len(blocks))):
         share = wanted / sum(sizes[block] for block in chosen)

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import is_dataclass
 from functools import partial, reduce
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 import dask
@@ -28,14 +29,20 @@ _FAN_IN = 4
 
 def task(function: Callable, *args: Any, whole_worker: bool = False) -> Delayed:
     """`function(*args)`, later, on one thread. Pass anything large as a Delayed, so that tasks share it."""
-    name = getattr(function, "__name__", "load").lstrip("_")
+    name = function.__name__.lstrip("_")
     run = dask.delayed(_run, name="run", pure=False, traverse=False)
     return run(function, whole_worker, *args, dask_key_name=f"{name}-{uuid.uuid4().hex}")
 
 
+def sealed(name: str, function: Callable, *args: Any) -> Delayed:
+    """`task`, with arguments that Dask neither searches, hashes nor prints. Any Delayed ones come last."""
+    hidden = list(takewhile(lambda arg: not isinstance(arg, Delayed), args))
+    return task(_Opaque(name, partial(function, *hidden)), *args[len(hidden) :])
+
+
 def constant(value: Any) -> Delayed:
     """A value from the driver. It travels in the graph: scattered data would be lost with its worker."""
-    return task(_Opaque(partial(same, value)))
+    return sealed("load", same, value)
 
 
 def field(record: Delayed, name: str) -> Delayed:
@@ -63,7 +70,7 @@ def keep(tasks: Sequence[Delayed]) -> list[Delayed]:
     if (client := current_client()) is not None:
         return _persist(client, tasks)
     put = Shelf().put
-    return [task(_Opaque(load)) for load in fetch(*(task(_Opaque(put), each) for each in tasks))]
+    return [sealed("load", load) for load in fetch(*(sealed("keep", put, each) for each in tasks))]
 
 
 def fetch(*tasks: Delayed) -> tuple:
@@ -112,8 +119,8 @@ def _persist(client: "Client", tasks: Sequence[Delayed]) -> list[Delayed]:
 class _Opaque:
     """A function that Dask passes on without looking inside."""
 
-    def __init__(self, function: Callable) -> None:
-        self._function = function
+    def __init__(self, name: str, function: Callable) -> None:
+        self.__name__, self._function = name, function
 
     def __call__(self, *args: Any) -> Any:
         return self._function(*args)

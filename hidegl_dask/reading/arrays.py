@@ -6,8 +6,11 @@ import numpy as np
 from dask.delayed import Delayed
 
 from hidegl_dask.errors import InputError
-from hidegl_dask.reading.blocks import as_block, as_ids, id_dtype, rows_per_block, spans, split, task
+from hidegl_dask.passes.partition import rows_per_block, spans, split
+from hidegl_dask.passes.tasks import sealed
+from hidegl_dask.reading.blocks import as_block
 from hidegl_dask.reading.features import Features
+from hidegl_dask.reading.ids import as_ids, ids_dtype
 from hidegl_dask.reading.index import RowIndex
 from hidegl_dask.reading.location import Location
 from hidegl_dask.reading.source import Source, as_tuple
@@ -59,7 +62,7 @@ def open_array(source: Source, block_bytes: int, ids: Any = None) -> Features:
     return Features(
         RowIndex(sizes, lazy=False, **held_ids(ids, sizes)),
         array.shape[1],
-        lambda: [task("read", as_block, array[start:stop]) for start, stop in spans(sizes)],
+        lambda: [sealed("read", as_block, array[start:stop]) for start, stop in spans(sizes)],
         task_bytes=sizes[0] * row_bytes,
         array=array,
     )
@@ -70,8 +73,8 @@ def held_ids(values: Any, sizes: tuple[int, ...]) -> dict[str, Any]:
     if values is None:
         return {}
     ids = np.asarray(values)
-    blocks = tuple(task("ids", as_ids, ids[start:stop]) for start, stop in spans(sizes))
-    return {"ids": blocks, "id_dtype": id_dtype(ids.dtype)}
+    blocks = tuple(sealed("ids", as_ids, ids[start:stop]) for start, stop in spans(sizes))
+    return {"ids": blocks, "id_dtype": ids_dtype(ids.dtype)}
 
 
 def _numbers(data: Any) -> np.ndarray:
@@ -95,7 +98,7 @@ def open_npy(source: Source, block_bytes: int) -> Features:
     sizes = split(shape[0], rows_per_block(row_bytes, block_bytes))
 
     def blocks() -> list[Delayed]:
-        return [task("read", _read_npy, file, header, *span, nodata) for span in spans(sizes)]
+        return [sealed("read", _read_npy, file, header, *span, nodata) for span in spans(sizes)]
 
     return Features(RowIndex(sizes), shape[1], blocks, task_bytes=2 * sizes[0] * row_bytes, store=file)
 

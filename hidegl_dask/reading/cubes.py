@@ -9,11 +9,11 @@ import xarray as xr
 
 from hidegl_dask.errors import InputError
 from hidegl_dask.reading.arrays import check_matrix, held_ids, no_data_values
-from hidegl_dask.reading.blocks import as_ids
 from hidegl_dask.reading.cube_bands import CRS_ATTRS, choose_bands, chunked, stack
 from hidegl_dask.reading.cube_dimensions import STACKED, known_row_dims, split_dims
 from hidegl_dask.reading.dask_arrays import Tiles, open_tiled
 from hidegl_dask.reading.features import Features
+from hidegl_dask.reading.ids import as_ids
 from hidegl_dask.reading.index import Grid
 from hidegl_dask.reading.source import Source, as_tuple, listed
 

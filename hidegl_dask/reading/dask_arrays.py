@@ -9,9 +9,11 @@ from typing import Any
 
 import dask
 import numpy as np
-from dask.delayed import Delayed, delayed
+from dask.delayed import Delayed
 
 from hidegl_dask.errors import InputError
+from hidegl_dask.passes import partition
+from hidegl_dask.passes.tasks import sealed
 from hidegl_dask.reading import blocks
 from hidegl_dask.reading.arrays import SPARSE_ADVICE, check_matrix, no_data_values
 from hidegl_dask.reading.features import Features
@@ -37,24 +39,24 @@ def open_tiled(
     """A Dask or NumPy array whose first `row_axes` axes are rows, and the rest features."""
     width = prod(array.shape[row_axes:])
     row_bytes = width * array.dtype.itemsize
-    limit = blocks.rows_per_block(row_bytes, block_bytes)
+    limit = partition.rows_per_block(row_bytes, block_bytes)
     in_memory = isinstance(array, np.ndarray)
     chunks = [(1,) * size for size in array.shape] if in_memory else array.chunks
-    aligned = tuple(blocks.merge_tiles(chunks[:row_axes], limit))
+    aligned = tuple(partition.merge_tiles(chunks[:row_axes], limit))
     excess = prod(map(max, aligned)) * row_bytes / (blocks.MAX_BLOCKS_PER_LOAD * block_bytes)
     # Cutting across chunks saves memory only where several of them lie side by side.
     tiles = _strips(aligned, min(ceil(excess), prod(map(len, chunks[row_axes:]))))
     load_sizes = [prod(shape) for shape in product(*tiles)]
-    index = RowIndex(blocks.block_sizes(load_sizes, limit), lazy=not in_memory)
+    index = RowIndex(partition.block_sizes(load_sizes, limit), lazy=not in_memory)
     flatten = partial(_flatten, width=width, nodata=nodata)
 
     def make_blocks() -> list[Delayed]:
         if in_memory or (tiles != aligned and not _is_on_cluster(array)):
-            boxes = product(*([slice(*span) for span in blocks.spans(sizes)] for sizes in tiles))
-            loads = [blocks.task("read", flatten, array[box]) for box in boxes]
+            boxes = product(*([slice(*span) for span in partition.spans(sizes)] for sizes in tiles))
+            loads = [sealed("read", flatten, array[box]) for box in boxes]
         else:
             tiled = array.rechunk((*tiles, *array.shape[row_axes:]), method="tasks", threshold=2**30)
-            loads = list(map(delayed(flatten, name="read"), tiled.to_delayed().ravel()))
+            loads = [sealed("read", flatten, tile) for tile in tiled.to_delayed().ravel()]
         return blocks.cut(loads, load_sizes, index.sizes)
 
     return Features(index, width, make_blocks, task_bytes=3 * max(load_sizes) * row_bytes), tiles
@@ -63,7 +65,7 @@ def open_tiled(
 def _strips(tiles: Tiles, count: int) -> Tiles:
     """Cut the tiles into `count` strips along their longest side."""
     axis = int(np.argmax([max(sizes) for sizes in tiles]))
-    cut = blocks.block_sizes(tiles[axis], ceil(max(tiles[axis]) / count))
+    cut = partition.block_sizes(tiles[axis], ceil(max(tiles[axis]) / count))
     return (*tiles[:axis], cut, *tiles[axis + 1 :])
 
 

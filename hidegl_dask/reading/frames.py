@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from dask.delayed import Delayed, delayed
+from dask.delayed import Delayed
 
 from hidegl_dask.errors import InputError
-from hidegl_dask.passes.tasks import fetch
+from hidegl_dask.passes import partition
+from hidegl_dask.passes.tasks import fetch, sealed, task
 from hidegl_dask.reading import blocks
 from hidegl_dask.reading.arrays import SPARSE_ADVICE, check_matrix, no_data_values, open_array
 from hidegl_dask.reading.columns import Choice, Kind, check_distinct, choose_columns
 from hidegl_dask.reading.features import Features
+from hidegl_dask.reading.ids import as_ids
 from hidegl_dask.reading.index import RowIndex
 from hidegl_dask.reading.source import Source, option
 
@@ -35,21 +37,21 @@ def open_frame(source: Source, block_bytes: int, index_is_ids: bool = True) -> F
 
 def open_dask_frame(source: Source, block_bytes: int) -> Features:
     frame, nodata = source.data, no_data_values(source)
-    partitions = frame.to_delayed()
-    lengths = fetch(*map(delayed(len), partitions))
+    parts = frame.to_delayed()
+    lengths = fetch(*(task(len, part) for part in parts))
     check_matrix((sum(lengths), len(frame.columns)), np.dtype(float))
-    partitions = [partition for partition, length in zip(partitions, lengths, strict=True) if length]
-    sample = fetch(partitions[0].head(_SAMPLE_ROWS))[0]
+    parts = [part for part, length in zip(parts, lengths, strict=True) if length]
+    sample = fetch(parts[0].head(_SAMPLE_ROWS))[0]
     choice = _choose(sample, source)
     first = _matrix(sample, choice)[0]
     width, row_bytes = first.size, first.nbytes
-    limit = blocks.rows_per_block(row_bytes, block_bytes)
-    load_sizes = blocks.merge(lengths, limit)
-    sizes = blocks.block_sizes(load_sizes, limit)
-    groups = blocks.grouped(partitions, filter(None, lengths), load_sizes)
+    limit = partition.rows_per_block(row_bytes, block_bytes)
+    load_sizes = partition.merge(lengths, limit)
+    sizes = partition.block_sizes(load_sizes, limit)
+    groups = partition.grouped(parts, filter(None, lengths), load_sizes)
 
     def cut(name: str, convert: Any) -> list[Delayed]:
-        loads = [delayed(convert, name=name)(*group) for group in groups]
+        loads = [sealed(name, convert, *group) for group in groups]
         return blocks.cut(loads, load_sizes, sizes)
 
     index = RowIndex(sizes)
@@ -137,7 +139,7 @@ def _ids(frame: Any, choice: Choice) -> np.ndarray:
 
 
 def _ids_of_partitions(choice: Choice, *partitions: Any) -> np.ndarray:
-    return blocks.as_ids(np.concatenate([_ids(partition, choice) for partition in partitions]))
+    return as_ids(np.concatenate([_ids(part, choice) for part in partitions]))
 
 
 def _block_of_partitions(

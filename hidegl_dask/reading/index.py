@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import prod
+from operator import getitem
 from typing import Any
 
 import dask
 import numpy as np
 from dask.delayed import Delayed
 
-from hidegl_dask.passes.tasks import fetch
-from hidegl_dask.reading.blocks import part_of
+from hidegl_dask.passes.tasks import fetch, task
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +135,7 @@ def take(parts: Sequence[Delayed], sizes: Sequence[int], rows: Any, dtype: Any =
     starts = np.cumsum(sizes) - sizes
     owner = np.searchsorted(starts, rows, side="right") - 1
     needed = np.unique(owner)
-    found = fetch(*(part_of(parts[i], rows[owner == i] - starts[i]) for i in needed))
+    found = fetch(*(task(getitem, parts[i], rows[owner == i] - starts[i]) for i in needed))
     values = np.empty(len(rows), dtype)
     for number, part in zip(needed, found, strict=True):
         values[owner == number] = part

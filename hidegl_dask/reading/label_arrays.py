@@ -2,15 +2,13 @@
 
 import warnings
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import dask
 import numpy as np
-from dask.delayed import delayed
 
 from hidegl_dask.errors import InputError
-from hidegl_dask.passes.tasks import fetch
+from hidegl_dask.passes.tasks import fetch, task
 from hidegl_dask.reading.index import RowIndex
 from hidegl_dask.reading.label_entries import Entries
 
@@ -47,8 +45,7 @@ def labelled_cells(y: Any, nodata: Sequence[Any]) -> tuple[np.ndarray, np.ndarra
     if not dask.is_dask_collection(y):
         return _scan(y, nodata)
     chunks = y.to_delayed()
-    scan = delayed(partial(_scan, nodata=nodata), name="find-labels")
-    found = fetch(*map(scan, chunks.ravel()))
+    found = fetch(*(task(_scan, chunk, nodata) for chunk in chunks.ravel()))
     # Chunk sizes may be unknown until now.
     shapes = np.reshape([shape for _, _, shape in found], (*chunks.shape, y.ndim))
     ends = np.stack([shapes[..., axis].cumsum(axis) for axis in range(y.ndim)], axis=-1).reshape(-1, y.ndim)

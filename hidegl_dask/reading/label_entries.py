@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from dask.delayed import delayed
 
 from hidegl_dask.errors import InputError
-from hidegl_dask.passes.tasks import fetch
-from hidegl_dask.reading.blocks import as_ids, spans, task
+from hidegl_dask.passes.partition import spans
+from hidegl_dask.passes.tasks import fetch, sealed, task
+from hidegl_dask.reading.ids import as_ids
 from hidegl_dask.reading.index import RowIndex
 
 Where = Callable[[Any], str]  # where the user wrote the i-th label, such as "labels.csv, line 7"
@@ -47,8 +47,8 @@ def rows_named(ids: Any, index: RowIndex, where: Where) -> np.ndarray:
             f"{where(0)}: the labels name the id {wanted[0]!r}, but the features have no ids. Name their id "
             "column with --id-column or Source(..., id_column=...), or label by row number."
         )
-    shared = task("wanted-ids", frozenset, wanted)
-    searches = [delayed(_match)(block, shared) for block in index.ids]
+    shared = sealed("wanted-ids", frozenset, wanted)
+    searches = [task(_match, block, shared) for block in index.ids]
     found: dict[str, list[int]] = {}
     for (start, _), matches in zip(spans(index.sizes), fetch(*searches), strict=True):
         for offset, name in matches:

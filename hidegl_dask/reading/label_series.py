@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from dask.delayed import delayed
 
-from hidegl_dask.passes.tasks import fetch
-from hidegl_dask.reading.blocks import as_ids
+from hidegl_dask.passes.tasks import fetch, task
+from hidegl_dask.reading.ids import as_ids
 from hidegl_dask.reading.index import RowIndex
 from hidegl_dask.reading.label_arrays import from_array, labelled_cells
 from hidegl_dask.reading.label_entries import Entries, rows_at, rows_named
@@ -25,7 +24,7 @@ def from_series(series: Any, index: RowIndex, nodata: tuple[Any, ...]) -> Entrie
         is_counter = names.name is None and names.dtype.kind in "iu"
         if is_counter or (index.ids is None and names.name != "row"):
             return from_array(series.map_partitions(np.asarray), index, nodata)
-        labelled = pd.concat(fetch(*(delayed(_labelled)(part, nodata) for part in series.to_delayed())))
+        labelled = pd.concat(fetch(*(task(_labelled, part, nodata) for part in series.to_delayed())))
     keys = np.asarray(labelled.index)
 
     def where(i: int) -> str:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from hidegl_dask.errors import InputError
+from hidegl_dask.passes.partition import BLOCK_BYTES
 from hidegl_dask.reading import arrays, spreadsheets
-from hidegl_dask.reading.blocks import BLOCK_BYTES
 from hidegl_dask.reading.features import Features
 from hidegl_dask.reading.location import Location
 from hidegl_dask.reading.source import Source, as_source, as_tuple, listed

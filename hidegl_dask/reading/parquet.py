@@ -9,10 +9,13 @@ import pyarrow as pa
 from dask.delayed import Delayed
 
 from hidegl_dask.errors import InputError
+from hidegl_dask.passes import partition
+from hidegl_dask.passes.tasks import sealed
 from hidegl_dask.reading import blocks
 from hidegl_dask.reading.arrays import no_data_values
 from hidegl_dask.reading.columns import Choice, Kind, check_distinct, choose_columns
 from hidegl_dask.reading.features import Features
+from hidegl_dask.reading.ids import as_ids, ids_dtype
 from hidegl_dask.reading.index import RowIndex
 from hidegl_dask.reading.parquet_files import (
     RowGroup,
@@ -34,27 +37,25 @@ def open_parquet(source: Source, block_bytes: int, load_bytes: int) -> Features:
     choice = _choose(table, source)
     width, dtype = attempt(table.groups, lambda: _first_row(table, choice))
     row_bytes = width * dtype.itemsize
-    limit = blocks.rows_per_block(row_bytes, block_bytes)
-    run_sizes = blocks.merge(table.sizes, limit)
-    runs = blocks.grouped(table.groups, table.sizes, run_sizes)
-    sizes = blocks.block_sizes(run_sizes, limit)
+    limit = partition.rows_per_block(row_bytes, block_bytes)
+    run_sizes = partition.merge(table.sizes, limit)
+    runs = partition.grouped(table.groups, table.sizes, run_sizes)
+    sizes = partition.block_sizes(run_sizes, limit)
     # A row group that is too large to hold is read in strips, each decoded from the group's start.
-    strips = [blocks.merge(blocks.split(size, limit), load_bytes // row_bytes) for size in run_sizes]
+    strips = [partition.merge(partition.split(size, limit), load_bytes // row_bytes) for size in run_sizes]
     load_sizes = [size for parts in strips for size in parts]
 
     def make_blocks() -> list[Delayed]:
         read = partial(_read_rows, choice, width, nodata)
         pairs = zip(runs, strips, strict=True)
-        loads = [
-            blocks.task("read", read, run, *span) for run, parts in pairs for span in blocks.spans(parts)
-        ]
+        loads = [sealed("read", read, run, *span) for run, parts in pairs for span in partition.spans(parts)]
         return blocks.cut(loads, load_sizes, sizes)
 
     index = RowIndex(sizes)
     if choice.id is not None:
         kind = table.schema.field(choice.id).type
-        id_dtype = blocks.id_dtype(str(kind) if pa.types.is_integer(kind) else object)
-        ids = [blocks.task("ids", _read_ids, run, choice.id, id_dtype) for run in runs]
+        id_dtype = ids_dtype(str(kind) if pa.types.is_integer(kind) else object)
+        ids = [sealed("ids", _read_ids, run, choice.id, id_dtype) for run in runs]
         index = RowIndex(sizes, tuple(blocks.cut(ids, run_sizes, sizes)), id_dtype)
     slow = f"Row groups of {max(run_sizes):,} rows are decoded several times. Smaller ones would be faster."
     return Features(
@@ -162,4 +163,4 @@ def _read_ids(groups: Sequence[RowGroup], name: str, dtype: str) -> np.ndarray:
         raise InputError(
             f"Some rows of {groups[0].file} have no {name!r}. Fill it in, or choose another id column."
         )
-    return blocks.as_ids(values.astype(dtype, copy=False))
+    return as_ids(values.astype(dtype, copy=False))

@@ -13,7 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hidegl_dask.errors import InputError
-from hidegl_dask.reading.blocks import spans, task
+from hidegl_dask.passes.partition import spans
+from hidegl_dask.passes.tasks import sealed
 from hidegl_dask.reading.index import take
 from hidegl_dask.reading.location import Location
 
@@ -99,7 +100,7 @@ def read_values(groups: Sequence[RowGroup], name: str) -> np.ndarray:
 
 
 def values_at(table: Table, name: str, rows: np.ndarray) -> np.ndarray:
-    return take([task("column", read_values, [group], name) for group in table.groups], table.sizes, rows)
+    return take([sealed("column", read_values, [group], name) for group in table.groups], table.sizes, rows)
 
 
 def filled_rows(

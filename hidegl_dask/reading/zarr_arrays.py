@@ -6,9 +6,12 @@ import numpy as np
 from dask.delayed import Delayed
 
 from hidegl_dask.errors import InputError
+from hidegl_dask.passes import partition
+from hidegl_dask.passes.tasks import sealed
 from hidegl_dask.reading import blocks
 from hidegl_dask.reading.arrays import check_matrix, no_data_values
 from hidegl_dask.reading.features import Features
+from hidegl_dask.reading.ids import as_ids, ids_dtype
 from hidegl_dask.reading.index import RowIndex
 from hidegl_dask.reading.location import Location
 from hidegl_dask.reading.source import Source
@@ -22,16 +25,16 @@ def open_zarr_array(
     check_matrix(array.shape, array.dtype)
     (n_rows, width), (chunk_rows, chunk_width) = array.shape, array.chunks
     row_bytes = width * array.dtype.itemsize
-    limit = blocks.rows_per_block(row_bytes, block_bytes)
+    limit = partition.rows_per_block(row_bytes, block_bytes)
     # A load may always be as large as one chunk, which has to be decoded whole.
     most = max(blocks.MAX_BLOCKS_PER_LOAD * block_bytes // row_bytes, -(-chunk_rows * chunk_width // width))
-    aligned = blocks.regular(n_rows, max(1, limit // chunk_rows) * chunk_rows)
-    load_sizes = blocks.block_sizes(aligned, most)
-    sizes = blocks.block_sizes(load_sizes, limit)
+    aligned = partition.regular(n_rows, max(1, limit // chunk_rows) * chunk_rows)
+    load_sizes = partition.block_sizes(aligned, most)
+    sizes = partition.block_sizes(load_sizes, limit)
     stored, nodata = StoredArray(array, root), no_data_values(source, array.attrs)
 
     def make_blocks() -> list[Delayed]:
-        loads = [blocks.task("read", _read_rows, stored, *span, nodata) for span in blocks.spans(load_sizes)]
+        loads = [sealed("read", _read_rows, stored, *span, nodata) for span in partition.spans(load_sizes)]
         return blocks.cut(loads, load_sizes, sizes)
 
     slow = f"Chunks of {array.chunks} are decoded several times. Chunks of whole rows would be read faster."
@@ -54,9 +57,9 @@ def _stored_ids(ids: Any, root: Location | None, sizes: tuple[int, ...]) -> dict
         raise InputError(f"The ids in {ids.path} have shape {ids.shape}, but there are {sum(sizes):,} rows.")
     stored = StoredArray(ids, root)
     # Blocks that lie in one tall chunk of ids share a load.
-    load_sizes = blocks.merge(sizes, ids.chunks[0])
-    loads = [blocks.task("ids", _read_ids, stored, *span) for span in blocks.spans(load_sizes)]
-    return {"ids": tuple(blocks.cut(loads, load_sizes, sizes)), "id_dtype": blocks.id_dtype(ids.dtype)}
+    load_sizes = partition.merge(sizes, ids.chunks[0])
+    loads = [sealed("ids", _read_ids, stored, *span) for span in partition.spans(load_sizes)]
+    return {"ids": tuple(blocks.cut(loads, load_sizes, sizes)), "id_dtype": ids_dtype(ids.dtype)}
 
 
 def _read_rows(array: StoredArray, start: int, stop: int, nodata: tuple[float, ...]) -> np.ndarray:
@@ -64,4 +67,4 @@ def _read_rows(array: StoredArray, start: int, stop: int, nodata: tuple[float, .
 
 
 def _read_ids(array: StoredArray, start: int, stop: int) -> np.ndarray:
-    return blocks.as_ids(array[start:stop])
+    return as_ids(array[start:stop])

@@ -11,7 +11,7 @@ import numpy as np
 import zarr
 from zarr.storage import FsspecStore, LocalStore
 
-from hidegl_dask.reading.blocks import merge_tiles, regular
+from hidegl_dask.passes.partition import merge_tiles, regular
 from hidegl_dask.reading.features import Listing
 from hidegl_dask.reading.location import Location
 

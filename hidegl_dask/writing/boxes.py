@@ -7,9 +7,10 @@ from math import prod
 from typing import NamedTuple
 
 import numpy as np
-from dask.delayed import Delayed, delayed
+from dask.delayed import Delayed
 
-from hidegl_dask.reading.blocks import grouped, regular, spans
+from hidegl_dask.passes.partition import grouped, regular, spans
+from hidegl_dask.passes.tasks import sealed, task
 from hidegl_dask.reading.index import RowIndex
 
 BOX_ROWS = 2**18
@@ -37,7 +38,7 @@ def boxes(
 ) -> Iterator[tuple[Box, Delayed]]:
     """Each box of a regular grid, in C order, with the task that gives its columns in that shape."""
     if with_ids and index.ids is not None:
-        blocks = [delayed(_with_ids)(block, ids) for block, ids in zip(blocks, index.ids, strict=True)]
+        blocks = [task(_with_ids, block, ids) for block, ids in zip(blocks, index.ids, strict=True)]
     tiles = _tiles(index, blocks)
     overlaps = [_overlaps(sizes, step) for sizes, step in zip(index.tiles, shape, strict=True)]
     for sides in product(*overlaps):
@@ -47,14 +48,14 @@ def boxes(
         targets = [tuple(part.of_box for part in parts) for parts in meetings]
         assemble = partial(_assemble, tuple(side.stop - side.start for side in box), sources, targets)
         needed = [tiles[tuple(part.tile for part in parts)] for parts in meetings]
-        yield box, delayed(assemble, name="assemble")(*needed)
+        yield box, sealed("assemble", assemble, *needed)
 
 
 def _tiles(index: RowIndex, blocks: Sequence[Delayed]) -> dict[tuple[int, ...], Delayed]:
     shapes = index.tile_shapes()
     runs = grouped(blocks, index.sizes, map(prod, shapes))
     return {
-        place: delayed(partial(_join, shape), name="tile")(*run)
+        place: sealed("tile", _join, shape, *run)
         for place, shape, run in zip(np.ndindex(*map(len, index.tiles)), shapes, runs, strict=True)
     }
 

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from dask.delayed import Delayed, delayed
+from dask.delayed import Delayed
 
 from hidegl_dask.errors import InputError
-from hidegl_dask.passes.tasks import fetch
-from hidegl_dask.reading.blocks import part_of, task
+from hidegl_dask.passes.tasks import fetch, sealed, task
 from hidegl_dask.reading.index import Grid, RowIndex
 from hidegl_dask.reading.location import Location
 from hidegl_dask.reading.source import Source
@@ -57,8 +57,8 @@ def save_model(
     if not root_attributes(model):
         put(model / "zarr.json", unfinished_root("model"))
     try:
-        ids = [delayed(_as_part)(block) for block in (index.ids or () if index else ())]
-        write = delayed(partial(write_part, model), name="save")
+        ids = [task(_as_part, block) for block in (index.ids or () if index else ())]
+        write = partial(sealed, "save", write_part, model)
         batch_parts, id_parts = fetch(*map(write, batches)), fetch(*map(write, ids))
         parts = {"arrays": [write_part(model, arrays)], "batches": batch_parts, "ids": id_parts}
         put(model / "parts" / "zarr.json", _group({}))
@@ -82,8 +82,8 @@ def open_model(path: PathLike, storage_options: Options = None) -> Stored:
         )
     parts = root["parts"]
     saved = _decode(root["tree"], read_part(model, parts["arrays"][0]))
-    ids = tuple(part_of(task("load-ids", read_part, model, name), "id") for name in parts["ids"])
-    batches = tuple(task("load", read_part, model, name) for name in parts["batches"])
+    ids = tuple(task(getitem, sealed("load-ids", read_part, model, name), "id") for name in parts["ids"])
+    batches = tuple(sealed("load", read_part, model, name) for name in parts["batches"])
     return Stored(saved["state"], _rebuild(saved["index"], ids), batches, version)
 
 

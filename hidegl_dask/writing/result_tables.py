@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -13,27 +12,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
-from dask.delayed import Delayed, delayed
+from dask.delayed import Delayed
 
-from hidegl_dask.passes.tasks import fetch
+from hidegl_dask.passes.tasks import fetch, sealed
 from hidegl_dask.reading.index import RowIndex
 from hidegl_dask.reading.location import Location
 from hidegl_dask.reading.spreadsheets import escape
 from hidegl_dask.writing.boxes import Box, Columns, boxes, slab_shape
-from hidegl_dask.writing.model_parts import plain
 from hidegl_dask.writing.staging import Staging
+from hidegl_dask.writing.target import stamp
 
 _FIRST = ("label", "confidence", "novelty")
 
 
-def stage(
-    staging: Staging, index: RowIndex, blocks: Sequence[Delayed], classes: np.ndarray, attrs: dict[str, Any]
-) -> Location:
+def stage(staging: Staging, index: RowIndex, blocks: Sequence[Delayed], classes: np.ndarray) -> Location:
     parts = []
     for number, (box, columns) in enumerate(boxes(index, blocks, slab_shape(index.shape), with_ids=True)):
         tabulate = partial(_tabulate, box, index.shape, _axes(index, box), classes)
-        parts.append(delayed(partial(_write_part, staging, number, tabulate), name="write")(columns))
-    return fetch(delayed(partial(_join, staging, attrs), name="join")(*parts))[0]
+        parts.append(sealed("write", _write_part, staging, number, tabulate, columns))
+    return fetch(sealed("join", _join, staging, *parts))[0]
 
 
 def _axes(index: RowIndex, box: Box) -> dict[str, np.ndarray]:
@@ -103,7 +100,7 @@ def _escaped(column: pa.Array) -> pa.Array:
     return pa.array(map(escape, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
 
 
-def _join(staging: Staging, attrs: dict[str, Any], *parts: Location) -> Location:
+def _join(staging: Staging, *parts: Location) -> Location:
     staging.check()
     whole = staging.folder / f"whole-{uuid4().hex}"  # a second run of this task has a file of its own
 
@@ -113,16 +110,14 @@ def _join(staging: Staging, attrs: dict[str, Any], *parts: Location) -> Location
                 for part in parts:
                     sink.write(part.read_bytes())
             else:
-                _join_parquet(parts, sink, attrs)
+                _join_parquet(parts, sink)
 
     staging.target.attempt(write, "write")
     return whole
 
 
-def _join_parquet(parts: Sequence[Location], sink: Any, attrs: dict[str, Any]) -> None:
-    metadata = {
-        name: value if isinstance(value, str) else json.dumps(value) for name, value in plain(attrs).items()
-    }
+def _join_parquet(parts: Sequence[Location], sink: Any) -> None:
+    metadata = {name: str(value) for name, value in stamp("result").items()}
     schema = pa.ipc.open_stream(parts[0].read_bytes()).schema.with_metadata(metadata)
     labels = [name for name in schema.names if name.startswith("label")]
     with pq.ParquetWriter(sink, schema, use_dictionary=labels) as writer:

@@ -3,19 +3,19 @@
 import re
 import warnings
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 import zarr
-from dask.delayed import Delayed, delayed
+from dask.delayed import Delayed
 
-from hidegl_dask.passes.tasks import fetch
+from hidegl_dask.passes.tasks import fetch, sealed
 from hidegl_dask.reading.index import Grid, RowIndex
 from hidegl_dask.reading.location import Location
 from hidegl_dask.writing.boxes import Box, Columns, boxes, slab_shape
 from hidegl_dask.writing.model_parts import plain
 from hidegl_dask.writing.staging import Staging, put
+from hidegl_dask.writing.target import stamp
 
 # Consolidated metadata and fixed-width text are not in the v3 specification yet, but xarray wants them.
 _EXPECTED_WARNINGS = ".*(Consolidated metadata|Zarr V3 spec|not recognized as a component)"
@@ -26,19 +26,17 @@ _MEANINGS = {
 }
 
 
-def stage(
-    staging: Staging, index: RowIndex, blocks: Sequence[Delayed], classes: np.ndarray, attrs: dict[str, Any]
-) -> Location:
+def stage(staging: Staging, index: RowIndex, blocks: Sequence[Delayed], classes: np.ndarray) -> Location:
     """Workers write the chunks. The metadata follows, so until then nothing here reads as Zarr."""
     store, chunks = staging.folder / "result", _chunk_shape(index)
     writes = [
-        delayed(partial(_write_box, staging, store, chunks, box), name="write")(columns)
+        sealed("write", _write_box, staging, store, chunks, box, columns)
         for box, columns in boxes(index, blocks, chunks, with_ids=index.grid is None)
     ]
     dtypes = fetch(*writes)[0]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", _EXPECTED_WARNINGS)
-        store.attempt(lambda: _describe(store, index, chunks, dtypes, classes, attrs), "write")
+        store.attempt(lambda: _describe(store, index, chunks, dtypes, classes), "write")
     return store
 
 
@@ -72,7 +70,6 @@ def _describe(
     chunks: tuple[int, ...],
     dtypes: dict[str, np.dtype],
     classes: np.ndarray,
-    attrs: dict[str, Any],
 ) -> None:
     objects: dict[str, Any] = {}
     if index.grid and index.grid.coords:
@@ -84,7 +81,7 @@ def _describe(
         group.create_array(name, shape=index.shape, dimension_names=index.dims, attributes=own, **layout)
     layout = _layout("class", classes.dtype, classes.shape)
     group.create_array("class", shape=classes.shape, dimension_names=["class"], **layout)[:] = classes
-    group.attrs.put({**plain(attrs), "hidegl_contents": "/".join(sorted(group))})
+    group.attrs.put({**stamp("result"), "hidegl_contents": "/".join(sorted(group))})
     zarr.consolidate_metadata(objects)
     for key in sorted(objects, key=lambda key: key == "zarr.json"):
         put(store / key, objects[key].to_bytes())

@@ -1,6 +1,6 @@
 """Writing a class, a confidence and a novelty for every row."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from dask.delayed import Delayed
 from hidegl_dask.reading.index import RowIndex
 from hidegl_dask.reading.source import Source
 from hidegl_dask.writing.staging import staged
-from hidegl_dask.writing.target import Options, PathLike, check_target, stamp
+from hidegl_dask.writing.target import Options, PathLike, check_target
 
 
 def write_result(
@@ -20,7 +20,6 @@ def write_result(
     *,
     inputs: Iterable[PathLike | Source | None] = (),
     overwrite: bool = False,
-    attrs: Mapping[str, Any] | None = None,
     storage_options: Options = None,
 ) -> None:
     """Write Zarr, Parquet or CSV, by the suffix of `path`.
@@ -41,6 +40,6 @@ def write_result(
 
     with staged(target) as staging:
         check()  # clearing up after a killed run may have put an older result back
-        made = stage(staging, index, blocks, np.array(list(classes)), {**(attrs or {}), **stamp("result")})
+        made = stage(staging, index, blocks, np.array(list(classes)))
         check()  # the work may have taken hours
         staging.commit(made)

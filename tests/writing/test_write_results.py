@@ -61,14 +61,14 @@ def small_boxes(monkeypatch):
 
 @pytest.mark.filterwarnings("error")
 def test_zarr_opens_in_xarray(tmp_path, small_boxes):
-    write(tmp_path / "out.zarr", attrs={"metric": "cosine"})
+    write(tmp_path / "out.zarr")
     result = xr.open_zarr(tmp_path / "out.zarr")
     assert result["label"].chunks == ((16, 16, 16, 12),)
     for name, values in classify(NUMBERS).items():
         assert_array_equal(result[name].to_numpy(), values, strict=True)
     assert result["class"].to_numpy().tolist() == CLASSES.tolist()
     assert result["label"].attrs["flag_meanings"] == "-1 _script_ _1+1 a___b_"
-    assert (result.attrs["metric"], result.attrs["hidegl_format_version"]) == ("cosine", 1)
+    assert result.attrs["hidegl_format_version"] == 1
 
 
 def test_a_lost_chunk_reads_as_no_class(tmp_path, small_boxes):

@@ -8,14 +8,15 @@ S is never formed: each product with it is one pass over the chunks. Where this 
 the n-row system has the residual Z_u M R.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from hidegl_dask.maths.anchoring.backbone import Backbone, Placement
 from hidegl_dask.maths.anchoring.graph import Graph, Labelled
-from hidegl_dask.maths.inference.scores import inverse_weights
+from hidegl_dask.maths.anchoring.offsets import decode
+from hidegl_dask.maths.inference.scores import Scores, inverse_weights
 from hidegl_dask.maths.inference.walk import Walk
 from hidegl_dask.maths.numerics import solvers
 from hidegl_dask.maths.numerics.solvers import Iterate, column_dots
@@ -86,6 +87,11 @@ def pose(graph: Graph, walk: Walk, labelled: Labelled, fidelity: float, shares: 
     estimate = diagonal((image + links @ degrees) / degrees) - links
     tolerance = 1e-8 if graph.backbone.recipe.exact else 1e-4
     return LSystem(walk, labelled, fidelity, shares, delta, estimate.astype(np.float32), tolerance)
+
+
+def with_offsets(scores: Scores, slopes: np.ndarray, fidelity: float, backbone: Backbone) -> Scores:
+    """Add the part of Y_u that is offsets · slopes. No two rows share it, so the graph leaves it be."""
+    return replace(scores, slopes=np.float32(fidelity) * decode(slopes.T, backbone.spread).T)
 
 
 def smoothed(z: Matrix, delta: np.ndarray, values: np.ndarray) -> np.ndarray:
