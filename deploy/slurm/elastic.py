@@ -12,10 +12,14 @@ import socket
 from pathlib import Path
 
 import dask.config
-from dask_jobqueue import SLURMCluster
 from distributed import Client
 
 from hidegl_dask.cli import main
+
+try:
+    from dask_jobqueue import SLURMCluster
+except ImportError:
+    raise SystemExit("This needs dask-jobqueue. Install it with: pip install 'hidegl-dask[hpc]'") from None
 
 SETTINGS = {
     # Jobs wait in the queue, and each one that is pre-empted counts against the tasks it was running.

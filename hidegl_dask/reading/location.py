@@ -111,6 +111,8 @@ class Location:
     def _explain(self, error: Exception) -> str:
         if isinstance(error, FileNotFoundError):
             return "it is missing, or a worker cannot see it. Every worker must reach it at this same path."
+        if isinstance(error, ImportError) and self.url.startswith(("s3://", "s3a://")):
+            return "S3 needs s3fs. Install it with: pip install 'hidegl-dask[s3]'"
         text = without_credentials(" ".join(str(error).split()) or type(error).__name__)
         for secret in _secrets(self._options):
             text = text.replace(secret, "***")
