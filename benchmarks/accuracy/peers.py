@@ -24,11 +24,11 @@ def nearest_label(data):
 
 def logistic(data):
     """Rows of length 1 have small features, and do better with a tenth of the default penalty."""
-    X, model = data.scaled(), LogisticRegression(C=10 if data.metric == "cosine" else 1, max_iter=300)
+    X, model, weight = data.scaled(), LogisticRegression(max_iter=300), 10 if data.metric == "cosine" else 1
 
     def predict(rows, classes):
         with warnings.catch_warnings(action="ignore"):
-            return model.fit(X[rows], classes).predict(X)
+            return model.fit(X[rows], classes, np.full(len(rows), weight)).predict(X)
 
     return predict
 

@@ -14,9 +14,9 @@ from hidegl_dask.baselines.estimator import Baseline
 from hidegl_dask.errors import InputError
 from hidegl_dask.estimators.settings import require_choice, require_count
 from hidegl_dask.maths.features.projection import Projection, Rank
+from hidegl_dask.maths.trust.supervised import UNIT_ROW_WEIGHT
 
-# Projected rows have a length of about 1.
-_DEFAULT = LogisticRegression(C=10, max_iter=1000, warm_start=True)
+_DEFAULT = LogisticRegression(max_iter=1000, warm_start=True)
 
 
 class SelfTraining(Baseline):
@@ -87,7 +87,10 @@ class SelfTraining(Baseline):
     def _train(self, codes: np.ndarray, weights: np.ndarray) -> None:
         if self.classifier is not None:
             self.classifier_ = clone(self.classifier)
-        keyword = _weight_keyword(self.classifier_) if self.strategy == "weighted" else None
+        else:
+            weights = UNIT_ROW_WEIGHT * weights
+        is_weighted = self.strategy == "weighted" or self.classifier is None
+        keyword = _weight_keyword(self.classifier_) if is_weighted else None
         # A classifier that takes no weights sees each row with a probability equal to its weight.
         used = weights > (0 if keyword else np.random.default_rng(0).random(len(weights)))
         options = {keyword: weights[used]} if keyword else {}

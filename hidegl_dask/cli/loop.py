@@ -64,5 +64,7 @@ def evaluate(model_path: str, test: tuple[str, ...], cluster: Options) -> None:
     if lines := list(zip(*suspects.values(), strict=True)):
         click.echo(f"Suspect labels ({len(lines):,}), most doubtful first:")
         click.echo(aligned([list(suspects), *lines[:_SUSPECTS_SHOWN]]))
+        if len(lines) > _SUSPECTS_SHOWN:
+            click.echo(f"and {len(lines) - _SUSPECTS_SHOWN:,} more")
     else:
         click.echo("No label is contradicted by the others.")

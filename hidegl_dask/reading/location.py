@@ -59,6 +59,10 @@ class Location:
         """The path as `fs` spells it."""
         return self._resolved()[1]
 
+    @property
+    def is_in_archive(self) -> bool:
+        return self.is_local and any(up.suffix == ".zip" and up.is_file() for up in Path(self.url).parents)
+
     def exists(self) -> bool:
         return self.attempt(lambda: self.fs.exists(self.path))
 

@@ -103,6 +103,8 @@ def library_of(data: Any) -> str:
 
 
 def format_of(path: Location, default: str | None = None) -> str:
+    if path.is_in_archive:
+        return "zarr"
     if path.is_folder() or not path.exists():
         if any((path / name).exists() for name in ZARR_METADATA):
             return "zarr"

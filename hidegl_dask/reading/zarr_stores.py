@@ -94,10 +94,12 @@ def _open_store(source: Source) -> tuple[Any, str, Location | None]:
             top = zarr.open(root.zarr_store() if root else top.store, mode="r")
         return top, _join(inner, source.key), root
     assert root is not None
-    while _is_group(root.parent):
+    while root.is_in_archive or _is_group(root.parent):
         root, inner = root.parent, _join(root.name, inner)
     store = root.attempt(root.zarr_store)
-    return root.attempt(lambda: zarr.open(store, mode="r")), _join(inner, source.key), root
+    # The summary of a store's metadata can be stale, and fails whole on one array of an unknown type.
+    options: dict[str, Any] = {"use_consolidated": False} if root.is_local else {}
+    return root.attempt(lambda: zarr.open(store, mode="r", **options)), _join(inner, source.key), root
 
 
 def _is_group(folder: Location) -> bool:

@@ -84,8 +84,8 @@ def test_logistic_regression_matches_scikit_learn(problem):
     examples, X, anchors = problem.examples, problem.X, problem.graph.anchors
     backbone = SimpleNamespace(anchors=anchors, spread=X.std(axis=0, dtype=np.float32))
     scales = logistic.scales_for(backbone.spread)
-    oracle = LogisticRegression(C=1 / logistic.PENALTY, tol=1e-8)
-    oracle.fit((examples.read(anchors) + examples.offsets) * scales, examples.codes)
+    oracle = LogisticRegression(tol=1e-8)
+    oracle.fit((examples.read(anchors) + examples.offsets) * scales, examples.codes, 1 / logistic.PENALTY)
     on_anchors, slopes = logistic.logistic(backbone, examples)
     found = softmax(problem.z @ on_anchors + (X - problem.z @ anchors) @ slopes)
     np.testing.assert_allclose(found, oracle.predict_proba(X * scales), atol=0.02)

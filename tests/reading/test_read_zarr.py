@@ -70,6 +70,17 @@ def test_an_open_array_is_read_wherever_it_is_kept(store, tmp_path):
         assert_array_equal(matrix(open_features(given)), X)
 
 
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_a_path_leads_into_a_zip_and_past_a_stale_summary(tmp_path):
+    group = zarr.create_group(tmp_path / "group")
+    group["old"] = 2 * X
+    zarr.consolidate_metadata(group.store)
+    group["new"] = X
+    shutil.make_archive(tmp_path / "x", "zip", tmp_path / "group")
+    for path in ("group/new", "x.zip/new"):
+        assert_array_equal(matrix(open_features(tmp_path / path)), X)
+
+
 def test_zeros_stay_zeros_and_declared_no_data_is_nan(tmp_path):
     values = np.array([[0, 1], [-9999, 0]], np.int16)
     zarr.create_array(tmp_path / "x", data=values, zarr_format=2, fill_value=0, attributes={"nodata": -9999})

@@ -6,6 +6,9 @@ import numpy as np
 
 from hidegl_dask.maths.numerics.search import divide, find_nearest
 
+UNIT_ROW_WEIGHT = 10.0
+"""Rows of length 1 want a tenth of the default penalty. Weights say so in every version of scikit-learn."""
+
 _MOST_REGRESSION_CELLS = 2_000_000
 _MANY_LABELS = 20_000
 _ROWS_AT_ONCE = 8192
@@ -22,7 +25,7 @@ def logistic_regression(points: np.ndarray, codes: np.ndarray, queries: np.ndarr
     with warnings.catch_warnings():
         # Of stopping early, and of there being nearly as many classes as labels.
         warnings.simplefilter("ignore", UserWarning)
-        model = LogisticRegression(C=10).fit(points, codes)
+        model = LogisticRegression().fit(points, codes, np.full(len(codes), UNIT_ROW_WEIGHT))
     starts = range(0, len(queries), _ROWS_AT_ONCE)
     return np.concatenate([model.predict(queries[at : at + _ROWS_AT_ONCE]) for at in starts])
 
