@@ -16,6 +16,8 @@ from hidegl_dask.maths.prior.smoothing import Smoothing
 FOLDS = 5
 ENOUGH_HELD_OUT = 1000
 """Folds are run until they have held out this many labels."""
+UNTESTED_LEAKAGE = 0.1
+"""What clusters that found no gap are taken to leak, when no label can be held out to test them."""
 FLOOR = 0.01
 """Added to an expert's probabilities, so that it cannot rule a class out alone."""
 FIDELITY = 1.0
@@ -79,6 +81,7 @@ def estimate_prior(
     opinions = consult(examples, found.guess, nearest)
     # Small classes split into tight pieces by chance, and few unlabelled rows add little to the labels.
     leakage = found.leakage + (examples.n_classes + len(examples)) / graph.mass.sum()
+    leakage += 0 if len(tried) else UNTESTED_LEAKAGE * found.gapless**2
     prominence = geometric.prominence(smoothing, opinions.on_anchors[pooling.CENTROIDS])
     weights = pooling.expected_weights(leakage, prominence, examples.per_class)
     held_out = np.full((len(examples), examples.n_classes), np.nan, np.float32)

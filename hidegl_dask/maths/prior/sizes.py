@@ -26,6 +26,8 @@ class Clustering:
     """k x c probabilities."""
     leakage: float
     """The share of a class's links that leave it, averaged by the attempt's sizes."""
+    gapless: float
+    """Its cut over the nearest label's, up to 1. At 1 it has found no gap, however little it leaks."""
 
 
 def tightest(
@@ -44,8 +46,10 @@ def tightest(
         # Where the rows have no gaps, the rounds can end on a worse border than the nearest label's.
         rivals, guesses = [*rivals, rivals[0]], [*guesses, nearest]
     leaks = np.array([leakage(overlap, guess) for guess in guesses])
-    best = np.argmin(np.log(leaks.mean(axis=1) + 0.01) + [rival.handicap for rival in rivals])
-    return Clustering(rivals[best], guesses[best], float(rivals[best].sizes @ leaks[best]))
+    cuts = leaks.mean(axis=1)
+    best = np.argmin(np.log(cuts + 0.01) + [rival.handicap for rival in rivals])
+    gapless = min(cuts[best] / max(cuts[-1], 1e-9), 1) if shares is None else 0
+    return Clustering(rivals[best], guesses[best], float(rivals[best].sizes @ leaks[best]), float(gapless))
 
 
 def size_odds(examples: Examples, sizes: np.ndarray, are_known: bool) -> np.ndarray:
