@@ -13,6 +13,7 @@ from benchmarks.workloads import accuracy
 
 DEFAULT = {"HiDeGL": variations.hidegl}
 UNEQUAL = ["mnist-80%", "usps-80%", "pendigits-80%", "packages-80%", "usps-0.1%", "pendigits-0.1%"]
+BALANCED = "{0:.1f} ({2:.1f})"
 HEADLINE = {
     "mnist": (1, 10),
     "usps": (1, 10),
@@ -44,7 +45,7 @@ TABLES = {
         | dict.fromkeys(UNEQUAL, (1, 10, 100, "random")),
         DEFAULT | peers.PLAIN,
         20,
-        "{0:.1f} ({2:.1f})",
+        BALANCED,
     ),
     "more": Table(
         {
@@ -75,6 +76,7 @@ TABLES = {
             "letter": (4, 100),
             "three-moon": (1,),
             "pendigits-80%": (1,),
+            "packages-80%": (100,),
             "heavy-tails": (1,),
             "binary-large": (100,),
         },
@@ -108,9 +110,8 @@ def markdown(table, methods, results):
     for name, counts in table.rows.items():
         for labels in counts:
             draws = [np.array(results[f"{name}/{labels}/{method}"][: table.draws]) for method in methods]
-            cells = [
-                table.cell.format(each[:, 0].mean(), each[:, 0].std(), each[:, 1].mean()) for each in draws
-            ]
+            cell = BALANCED if name in UNEQUAL else table.cell
+            cells = [cell.format(each[:, 0].mean(), each[:, 0].std(), each[:, 1].mean()) for each in draws]
             lines.append([name, str(labels), *cells])
     if table.on_its_side:
         columns = [

@@ -9,7 +9,7 @@ from samples import overlapping, random_chunks
 from hidegl_dask import HiDeGL
 from hidegl_dask.estimators import hidegl
 from hidegl_dask.maths.anchoring.anchors import anchor_sums, move_anchors, objective
-from hidegl_dask.maths.inference import l_system
+from hidegl_dask.maths.inference import a_system, l_system
 from hidegl_dask.maths.inference.walk import build_walk
 from hidegl_dask.passes import solving
 
@@ -49,7 +49,9 @@ def assert_same_scores(ours, theirs):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("n_neighbors", [4, None])
 @pytest.mark.parametrize("variant", PUBLISHED)
-def test_variant_matches_the_dense_solve(variant, n_neighbors, seed):
+def test_variant_matches_the_dense_solve(variant, n_neighbors, seed, monkeypatch):
+    if seed:
+        monkeypatch.setattr(a_system, "_FEW_ANCHORS", 0)
     model, X, y, Z, G = fitted(seed, variant=variant, n_neighbors=n_neighbors)
     np.testing.assert_array_equal(model.tree_.toarray(), G)
     W = oracle.affinity(Z, G, model.damping, model.tree_weight, variant.endswith("approx"))

@@ -13,6 +13,7 @@ from hidegl_dask.maths.numerics.sparse import diagonal, gram, multiply
 
 _TOLERANCE = 1e-7
 _RIDGE = 1e-9
+_FEW_ANCHORS = 1024
 
 
 def degree_overlap(placement: Placement, backbone: Backbone, degrees: np.ndarray) -> csr_array:
@@ -26,8 +27,8 @@ def solve_a(graph: Graph, walk: Walk, weighted: csr_array, labelled: Labelled, f
     # B may be singular.
     own = 2 * weighted + fidelity * (overlap + diagonal(np.full(k, _RIDGE * graph.mass.mean())))
     rhs = fidelity * labelled.votes()
-    if graph.backbone.recipe.n_neighbors is None:
-        # Dense Z makes the system small, dense and too badly conditioned to iterate on.
+    if k <= _FEW_ANCHORS or graph.backbone.recipe.n_neighbors is None:
+        # Iterating would be slower, and with dense Z the system is too badly conditioned for it.
         dense = overlap.toarray()
         coefficients = np.linalg.solve(own.toarray() - 2 * dense @ walk.toarray() @ dense, rhs)
     elif walk.series is None:
