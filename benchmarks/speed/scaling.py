@@ -63,7 +63,8 @@ def cluster(n_workers, apart):
 
         scheduler = start(HUB, "scheduler", "--port", "0")
         for host in WORKER_HOSTS[:n_workers]:
-            start(host, "worker", "--nthreads", "1", "--no-nanny", "--memory-limit", "6GiB")
+            # The same memory in all, so that two workers gain nothing from spilling less.
+            start(host, "worker", "--nthreads", "1", "--no-nanny", "--memory-limit", f"{18 // n_workers}GiB")
         client = stack.enter_context(Client(scheduler_file=f"{folder}/scheduler"))
         client.wait_for_workers(n_workers, timeout=60)
         yield client, scheduler
@@ -106,7 +107,7 @@ def measure(store, warm_up, n_workers, apart):
 
 def report(given):
     warm_up = curved(given.scratch, 200_000, 128)
-    small, large = (curved(given.scratch, rows, 128) for rows in (given.rows // 3, given.rows))
+    small, large = (curved(given.scratch, rows, 128) for rows in (given.rows // 10, given.rows))
     alone, pair = (measure(large, warm_up, n_workers, given.inside) for n_workers in (1, 2))
     one, two = (sum(stages.values())[0] for stages in (alone, pair))
     print(f"{given.rows:,} x 128: one worker {one:.1f} s, two {two:.1f} s, {one / two:.2f} times as fast")
@@ -116,7 +117,7 @@ def report(given):
 
     # Each cost is taken as a fixed part and a part for each task or row, fitted to the two sizes.
     low, high = (sum(stages.values()) for stages in (measure(small, warm_up, 2, given.inside), pair))
-    slope = (high - low) / (given.rows - given.rows // 3)
+    slope = (high - low) / (given.rows - given.rows // 10)
     fixed, grown = high - slope * given.rows, slope * 1e9
     growth = block_growth(10**9 * 128 * 4 // BLOCK_BYTES)
     print_header(
@@ -134,7 +135,7 @@ def report(given):
 
 if __name__ == "__main__":
     options = parser(__doc__)
-    options.add_argument("--rows", type=int, default=9_000_000)
+    options.add_argument("--rows", type=int, default=30_000_000)
     options.add_argument("--namespaces", action="store_true")
     options.add_argument("--inside", action="store_true", help="set by --namespaces, for the run in the hub")
     given = options.parse_args()
