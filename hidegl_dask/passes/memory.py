@@ -49,7 +49,7 @@ class Room:
             "Lower n_anchors or n_components": max(
                 12 * SEEDING_ROWS_PER_ANCHOR * k * rank, self.threads * (batch + 8 * k * rank), 64 * k * links
             ),
-            "Lower n_anchors, or use fewer classes": 36 * k * n_classes,
+            "Lower n_anchors, or use fewer classes": 48 * k * n_classes,
         }
         remedy = max(needs, key=needs.__getitem__)
         if (need := _LIBRARIES + needs[remedy]) > 0.95 * self.memory:

@@ -45,8 +45,8 @@ class LSystem:
         return solvers.begin(rhs, self._precondition)
 
     def direction(self, state: Iterate) -> np.ndarray:
-        """What the next pass multiplies. At a loose tolerance float32 is enough, and twice as quick."""
-        return state.direction.astype(np.float32 if self.tolerance > 1e-5 else np.float64, copy=False)
+        """What the next pass multiplies."""
+        return self._rounded(state.direction)
 
     def advance(self, state: Iterate, over_all_rows: np.ndarray) -> Iterate:
         """One step, given the pass `smoothed(direction(state))`."""
@@ -59,7 +59,7 @@ class LSystem:
 
     def row_residuals(self, first: Iterate, state: Iterate) -> np.ndarray:
         """The k x 2c array that Z_u turns into the n-row system's right-hand side and residual."""
-        return self.walk.times(np.hstack([first.residual, state.residual]))
+        return self.walk.times(self._rounded(np.hstack([first.residual, state.residual])))
 
     def relative_residual(self, residuals: np.ndarray, over_all_rows: np.ndarray) -> float:
         """|b - A F| / |b| for the worst class, given the pass `squared_norms(residuals)`."""
@@ -68,6 +68,10 @@ class LSystem:
         # With every row labelled, both are rounding errors of that subtraction.
         floor = 1e-9 * np.split(over_all_rows, 2)[0] + 1e-300
         return float(np.sqrt(left / np.maximum(rhs, floor)).max())
+
+    def _rounded(self, values: np.ndarray) -> np.ndarray:
+        """At a loose tolerance float32 is enough for a pass, and twice as quick."""
+        return values.astype(np.float32 if self.tolerance > 1e-5 else np.float64, copy=False)
 
     def _precondition(self, residual: np.ndarray) -> np.ndarray:
         sizes = np.maximum(np.abs(residual).max(axis=0), 1e-300)
@@ -104,7 +108,7 @@ def smoothed(z: Matrix, delta: np.ndarray, values: np.ndarray) -> np.ndarray:
 def squared_norms(z: Matrix, values: np.ndarray) -> np.ndarray:
     """|Z · values|² for each column."""
     rows = multiply(z, values)
-    return column_dots(rows, rows)
+    return column_dots(rows, rows).astype(np.float64)
 
 
 def smoothed_rows(

@@ -7,7 +7,7 @@ import numpy as np
 from hidegl_dask.maths.numerics.compiled import plain
 from hidegl_dask.maths.numerics.nearest import search_cell
 from hidegl_dask.maths.numerics.sparse import from_rows, multiply_transposed
-from hidegl_dask.maths.numerics.threads import spread
+from hidegl_dask.maths.numerics.threads import spread_over
 
 CANDIDATES = 768
 ROUGH_CANDIDATES = 256
@@ -42,12 +42,10 @@ def divide(anchors: np.ndarray, candidates: int = CANDIDATES) -> Cells | None:
     step = max(1, _SLAB_CELLS // len(anchors))
     slabs = [centres[at : at + step] for at in range(0, len(centres), step)]
 
-    def shortlist(start: int, stop: int) -> list[np.ndarray]:
-        return [
-            _smallest(squared_distances(slab, anchors) - handicap, candidates) for slab in slabs[start:stop]
-        ]
-
-    return Cells(centres, np.vstack([slab for part in spread(shortlist, len(slabs)) for slab in part]))
+    shortlists = spread_over(
+        lambda slab: _smallest(squared_distances(slab, anchors) - handicap, candidates), slabs
+    )
+    return Cells(centres, np.vstack(shortlists))
 
 
 def find_nearest(
@@ -63,12 +61,7 @@ def find_nearest(
         groups = [(np.arange(at, min(at + _ROWS_PER_PART, len(points))), everything) for at in starts]
     else:
         groups = [(rows, cells.candidates[cell].copy()) for cell, rows in _group_by_cell(points, cells)]
-
-    def search(start: int, stop: int) -> None:
-        for rows, candidates in groups[start:stop]:
-            search_cell(points, rows, anchors, candidates, nearest, distances)
-
-    spread(search, len(groups))
+    spread_over(lambda group: search_cell(points, group[0], anchors, group[1], nearest, distances), groups)
     return nearest, distances
 
 

@@ -1,7 +1,7 @@
 """Who may use which cores. BLAS never threads by itself; a gathering task may spread its own work."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
@@ -14,6 +14,7 @@ import scipy.linalg  # noqa: F401  Loads SciPy's own BLAS, which the controller 
 from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 
 _threads = ContextVar("threads", default=1)
 _controller = cache(ThreadpoolController)
@@ -77,4 +78,12 @@ def spread(work: Callable[[int, int], T], size: int, smallest: int = 1) -> list[
     first, *others = pairwise(np.linspace(0, size, parts + 1).astype(int).tolist())
     with ThreadPoolExecutor(parts - 1) as pool:
         running = [pool.submit(using_threads(1)(work), *bounds) for bounds in others]
-        return [work(*first), *(part.result() for part in running)]
+        with using_threads(1):
+            own = work(*first)
+        return [own, *(part.result() for part in running)]
+
+
+def spread_over(work: Callable[[Item], T], items: Sequence[Item]) -> list[T]:
+    """`work` for each item, likewise."""
+    parts = spread(lambda start, stop: [work(item) for item in items[start:stop]], len(items))
+    return [result for part in parts for result in part]

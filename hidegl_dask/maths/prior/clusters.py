@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from hidegl_dask.maths.numerics.threads import spread_over
 from hidegl_dask.maths.prior import diffusion
 from hidegl_dask.maths.prior.balance import balanced
 from hidegl_dask.maths.prior.examples import Examples
@@ -25,6 +27,8 @@ CORRECTION = 1.5
 """Above 1, so that a label wins back its anchors in spite of the smoothing."""
 
 _COLUMNS = 64
+
+Block = tuple[slice, slice]
 
 
 @dataclass(frozen=True)
@@ -49,12 +53,14 @@ def cluster(
     held, correction, scores = votes.sum(axis=1, keepdims=True), np.zeros_like(votes), np.empty_like(votes)
     guess = balanced(first, smoothing.weights, attempt.sizes, 50)
 
+    def rescore(time: float, contrast: float, block: Block) -> None:
+        smooth = diffusion.smooth(smoothing, guess[block], time)
+        misses = PULL * (votes[block] - held * smooth)
+        correction[block] = diffusion.settle(smoothing, correction[block], misses, rate + PULL * held, 10)
+        scores[block] = contrast * (smooth + CORRECTION * correction[block])
+
     for time, contrast, firmness in _schedule(attempt, rate * examples.per_class, rounds):
-        for block in _blocks(examples):
-            smooth = diffusion.smooth(smoothing, guess[block], time)
-            misses = PULL * (votes[block] - held * smooth)
-            correction[block] = diffusion.settle(smoothing, correction[block], misses, rate + PULL * held, 10)
-            scores[block] = contrast * (smooth + CORRECTION * correction[block])
+        spread_over(partial(rescore, time, contrast), _blocks(examples))
         guess = balanced(scores, smoothing.weights, attempt.sizes, firmness)
     return guess
 
@@ -71,14 +77,14 @@ def _schedule(attempt: Attempt, label_rate: float, rounds: int) -> Iterator[tupl
 def first_scores(smoothing: Smoothing, examples: Examples) -> np.ndarray:
     """k x c, from spreading the labels along the walk."""
     votes, rate = examples.votes(), diffusion.class_rate(smoothing, examples.n_classes)
-    return np.hstack([_spread(smoothing, votes[block], rate) for block in _blocks(examples)])
+    return np.hstack(spread_over(lambda block: _reach(smoothing, votes[block], rate), _blocks(examples)))
 
 
-def _blocks(examples: Examples) -> list[tuple[slice, slice]]:
+def _blocks(examples: Examples) -> list[Block]:
     return [np.s_[:, at : at + _COLUMNS] for at in range(0, examples.n_classes, _COLUMNS)]
 
 
-def _spread(smoothing: Smoothing, votes: np.ndarray, rate: float) -> np.ndarray:
+def _reach(smoothing: Smoothing, votes: np.ndarray, rate: float) -> np.ndarray:
     """From T = (I - walk + rate)⁻¹ votes. log T follows the nearest label; T speaks for far regions."""
     slow = smoothing.modes @ (smoothing.modes.T @ votes / (smoothing.rates + rate)[:, None])
     degrees = smoothing.degrees[:, None]

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from hidegl_dask.maths.anchoring.graph import Labelled
 from hidegl_dask.maths.numerics.sparse import from_rows, multiply
-from hidegl_dask.maths.numerics.threads import spread
+from hidegl_dask.maths.numerics.threads import spread_over
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -61,9 +61,8 @@ class Examples:
 
     def each(self, solve: Callable[[Item], Result], items: list[Item]) -> list[Result]:
         """Solve for each item, on several threads if the k x c arrays that they hold are small."""
-        smallest = 1 if self.weights.shape[1] * self.n_classes <= _PARALLEL_CELLS else len(items)
-        parts = spread(lambda start, stop: [solve(item) for item in items[start:stop]], len(items), smallest)
-        return [result for part in parts for result in part]
+        is_small = self.weights.shape[1] * self.n_classes <= _PARALLEL_CELLS
+        return spread_over(solve, items) if is_small else list(map(solve, items))
 
     def _turns(self) -> np.ndarray:
         """Each example's place in a fixed shuffle of its class."""
