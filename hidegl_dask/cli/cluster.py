@@ -4,7 +4,7 @@ import asyncio
 import logging
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING
 
 import dask.config
@@ -118,13 +118,17 @@ def _local_client(workers: int, memory_limit: str | None) -> Iterator["Client"]:
     if not 1 <= workers <= _MAX_WORKERS:
         raise InputError(f"--workers must be from 1 to {_MAX_WORKERS}, not {workers}.")
     memory = _memory_per_worker(workers, memory_limit)
-    with dask.config.set(_LOCAL_SETTINGS), _empty_cluster(workers, memory) as cluster:
+    with dask.config.set(_LOCAL_SETTINGS):
+        cluster = _empty_cluster(workers, memory)
         try:
             cluster.sync(_start_workers, cluster, workers)
             with Client(cluster) as client:
                 yield client
         finally:
             cluster.sync(_stop_workers, cluster)
+            # Closing can lose its connection while workers still start. They end with this process anyway.
+            with suppress(OSError):
+                cluster.close()
 
 
 def _empty_cluster(workers: int, memory: int) -> "LocalCluster":

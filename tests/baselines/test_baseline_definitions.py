@@ -110,7 +110,7 @@ def test_total_variation_reaches_the_linear_programs_minimum(graph, steps):
 
     # The unknowns are F, then a bound on |F_i - F_j| for each edge and class.
     heads, tails = np.nonzero(np.triu(W))
-    gradient = sparse.kron(np.eye(n)[heads] - np.eye(n)[tails], np.eye(3))
+    gradient = sparse.kron(sparse.csr_array(np.eye(n)[heads] - np.eye(n)[tails]), np.eye(3))
     slack = sparse.eye_array(gradient.shape[0])
     costs = np.r_[force.ravel(), np.repeat(2 * W[heads, tails], 3)]
     best = linprog(

@@ -32,7 +32,7 @@ def check_cover(example):
     strips = xr.DataArray(np.arange(90) // 30, dims="x")
     xr.testing.assert_equal(result["label"], xr.where(scene.isnull().all("band"), -1, strips))
     assert result["class"].to_numpy().tolist() == [10, 20, 30]
-    assert result["spatial_ref"].attrs == scene["spatial_ref"].attrs
+    assert result["spatial_ref"].attrs == {"crs_wkt": "EPSG:32633"}
     assert Path("cover.png").exists()
 
 

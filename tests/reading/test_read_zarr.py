@@ -176,10 +176,10 @@ def make_atlas(**obsm):
 @pytest.mark.parametrize(("zarr_format", "index_is_group"), [(2, False), (3, True)])
 def test_an_atlas_is_read_with_ids_annotations_and_columns(tmp_path, zarr_format, index_is_group):
     atlas, path = make_atlas(X_pca=X), tmp_path / "atlas.zarr"
-    if index_is_group:
-        atlas.obs_names = atlas.obs_names.astype("string")
-    with anndata.settings.override(zarr_write_format=zarr_format, allow_write_nullable_strings=True):
-        atlas.write_zarr(path)
+    names = pd.array(IDS, "string") if index_is_group else np.array(IDS, object)
+    with anndata.settings.override(allow_write_nullable_strings=True):
+        anndata.io.write_elem(root := zarr.create_group(path, zarr_format=zarr_format), "/", atlas)
+        anndata.io.write_elem(root["obs"], "_index", names)
     assert isinstance(zarr.open(path)["obs/_index"], zarr.Group) == index_is_group
     for given in (path, path / "obsm/X_pca", Source(path, key="X_pca"), atlas):
         features = open_features(given, block_bytes=400)

@@ -59,7 +59,7 @@ class LSystem:
 
     def row_residuals(self, first: Iterate, state: Iterate) -> np.ndarray:
         """The k x 2c array that Z_u turns into the n-row system's right-hand side and residual."""
-        return self.walk.times(self._rounded(np.hstack([first.residual, state.residual])))
+        return self._rounded(self.walk.times(np.hstack([first.residual, state.residual])))
 
     def relative_residual(self, residuals: np.ndarray, over_all_rows: np.ndarray) -> float:
         """|b - A F| / |b| for the worst class, given the pass `squared_norms(residuals)`."""

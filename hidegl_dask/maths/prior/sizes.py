@@ -18,6 +18,8 @@ UNEQUAL = 0.1
 FEW_LABELS = 4
 """Below this many labels per class, the first scores are poor enough that annealing is worth a try."""
 
+_NO_LEAK = 0.001
+
 
 @dataclass(frozen=True)
 class Clustering:
@@ -40,15 +42,17 @@ def tightest(
     """Of several attempts, the one whose clusters have the smallest normalised cut."""
     first = clusters.first_scores(smoothing, examples)
     by_walk = np.bincount(first.argmax(axis=1), smoothing.weights, examples.n_classes)
-    rivals = _attempts(examples, (by_walk + smoothing.weights @ nearest) / 2 + 1e-9, shares)
+    regions = (by_walk + smoothing.weights @ nearest) / 2 + 1e-9
+    rivals = _attempts(examples, regions, shares)
     guesses = examples.each(lambda attempt: clusters.cluster(smoothing, examples, attempt, first), rivals)
     if shares is None:
         # Where the rows have no gaps, the rounds can end on a worse border than the nearest label's.
         rivals, guesses = [*rivals, rivals[0]], [*guesses, nearest]
     leaks = np.array([leakage(overlap, guess) for guess in guesses])
-    cuts = leaks.mean(axis=1)
-    best = np.argmin(np.log(cuts + 0.01) + [rival.handicap for rival in rivals])
-    gapless = min(cuts[best] / max(cuts[-1], 1e-9), 1) if shares is None else 0
+    best = np.argmin(np.log(leaks.mean(axis=1) + 0.01) + [rival.handicap for rival in rivals])
+    # By class and by row, since each measure can miss a gap: around a tiny class, or between two large ones.
+    ratios = [by @ leaks[best] / (by @ leaks[-1] + _NO_LEAK) for by in (rivals[0].sizes, regions)]
+    gapless = min(*ratios, 1) if shares is None else 0
     return Clustering(rivals[best], guesses[best], float(rivals[best].sizes @ leaks[best]), float(gapless))
 
 
