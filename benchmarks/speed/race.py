@@ -75,9 +75,11 @@ def floors(store):
 
 if __name__ == "__main__":
     options = parser(__doc__)
-    options.add_argument("--inputs", nargs="+", choices=INPUTS, default=list(INPUTS))
+    options.add_argument("--inputs", nargs="+", choices=INPUTS)
     given = options.parse_args()
-    stores = {name: INPUTS[name](given) for name in given.inputs}
+    # The package descriptions are not on OpenML.
+    names = given.inputs or [name for name in INPUTS if given.data or name != "text-1m"]
+    stores = {name: INPUTS[name](given) for name in names}
     print_header(
         "Input", "Shape", "Seconds", "Peer's", "Times as fast", "Accuracy", "Peer's", "MiB", "Peer's"
     )
