@@ -22,14 +22,25 @@ from hidegl_dask.reading.source import Source
 def open_csv(source: Source, block_bytes: int) -> Features:
     file = source.locate()
     frame, layout, id_column = _read(source)
+    remarks = [] if layout.has_header else [f"{file.name} has no header, so its first line is row 0."]
+    if _ends_in_a_total(frame):
+        remarks.append(f"Line {frame.index[-1]} of {file.name} is a total, and not a row.")
+        frame = frame[:-1]
     features = open_frame(replace(source, data=frame, id_column=id_column), block_bytes, index_is_ids=False)
-    remarks = () if layout.has_header else (f"{file.name} has no header, so its first line is row 0.",)
     return replace(features, store=file, remarks=(*remarks, *features.remarks))
 
 
 def column_reader(source: Source) -> tuple[list[str], Callable[[str, np.ndarray], np.ndarray]]:
     frame = _read(source)[0]
     return list(frame), lambda name, rows: frame[name].to_numpy(object)[rows]
+
+
+def _ends_in_a_total(frame: Any) -> bool:
+    """It must both say so and add up, since a row of word vectors may be called "total" too."""
+    if str(frame.iloc[-1, 0]).casefold().removeprefix("grand ").rstrip("s:") not in ("total", "sum"):
+        return False
+    numbers = frame.select_dtypes("number")
+    return bool(numbers.size) and np.allclose(numbers[:-1].sum(), numbers.iloc[-1], rtol=1e-3)
 
 
 def _read(source: Source) -> tuple[Any, Layout, str | None]:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -34,10 +35,11 @@ def from_csv(source: Source, index: RowIndex) -> Entries:
         cells += [""] * (len(header) - len(cells))
         if cells[roles["class"]] not in blanks:
             kept[number] = cells
-    numbers, columns = (
-        list(kept),
-        {role: [cells[at] for cells in kept.values()] for role, at in roles.items()},
-    )
+    columns = {role: [cells[at] for cells in kept.values()] for role, at in roles.items()}
+    # Keyboards compose an accented letter in two ways, which look the same.
+    first_spelling: dict[str, str] = {}
+    columns["class"] = [first_spelling.setdefault(normalize("NFC", name), name) for name in columns["class"]]
+    numbers = list(kept)
     return replace(_entries(columns, index, lambda i: f"{file.name}, line {numbers[i]}"), are_cells=True)
 
 

@@ -221,3 +221,9 @@ def test_labels_in_parquet_zarr_and_npy(tmp_path, csv):
 def test_text_classes_in_parquet_stay_text(tmp_path):
     pd.DataFrame({"row": [0, 4], "class": ["1", "2"]}).to_parquet(tmp_path / "y.parquet")
     assert by_position(tmp_path / "y.parquet", PLAIN) == {0: "1", 4: "2"}
+
+
+def test_an_accent_is_the_same_however_it_was_composed(tmp_path):
+    (tmp_path / "y.csv").write_text("row,class\n0,caf\u00e9\n1,tea\n2,cafe\u0301\n", "utf-8")
+    labels = read_labels(tmp_path / "y.csv", open_features(np.eye(3)).index)
+    assert (labels.classes.tolist(), labels.codes.tolist()) == (["caf\u00e9", "tea"], [0, 1, 0])

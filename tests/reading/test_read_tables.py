@@ -211,3 +211,9 @@ def test_other_columns_of_a_csv_can_be_shown(tmp_path):
     assert read_columns(path, ["title"], [9])["title"].tolist() == ["cell-9!"]
     with pytest.raises(InputError, match=r"no column 'url'. They have: id, year"):
         read_columns(path, ["url"], [9])
+
+
+@pytest.mark.parametrize(("last", "n_rows"), [("Total,4,6", 2), ("total,5,1", 3), ("c,4,6", 3)])
+def test_a_closing_total_is_not_a_row(tmp_path, last, n_rows):
+    (tmp_path / "x.csv").write_text(f"id,u,v\na,1,2\nb,3,4\n{last}\n")
+    assert open_features(tmp_path / "x.csv").index.n_rows == n_rows
