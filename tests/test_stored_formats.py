@@ -1,5 +1,6 @@
 """What users stored with an earlier release must open in every later one. Never rewrite these files."""
 
+import pickle
 import shutil
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from samples import blobs
 
 from hidegl_dask import HiDeGL, load
 from hidegl_dask.estimators.migrations import current_state
@@ -56,6 +58,14 @@ def test_anchors_of_version_1_can_place_rows():
     )
     points = structure.projection.apply(X)
     np.testing.assert_allclose(backbone.points(backbone.place(points)), points.coordinates, atol=0.03)
+
+
+def test_a_pickle_of_version_1_predicts():
+    X, y, _ = blobs()
+    model = HiDeGL().fit(X, y)
+    expected = model.predict(X)
+    del vars(model._built.graph.backbone)["spread"], vars(model._solved.inference.scores)["slopes"]
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), expected)
 
 
 def test_a_stored_result_is_known_as_ours(folder):

@@ -33,9 +33,8 @@ def suggest(cache: RowCache, answer: Answer | None, n_anchors: int, count: int) 
 def suspects(cache: RowCache, answer: Answer, count: int | None) -> tuple[np.ndarray, ...]:
     """Rows, with the codes that they were given and those that the other labels point to."""
     placement = cache.placements.take(answer.known.rows)
-    return fetch(gathered(_doubt, cache.structure, placement, constant(answer.known), answer.classes, count))[
-        0
-    ]
+    doubts = gathered(_doubt, cache.structure, placement, constant(answer.known), answer.classes, count)
+    return fetch(doubts)[0]
 
 
 def blank_answer(structure: Structure) -> Answer:
@@ -50,11 +49,7 @@ def _choose(
 ) -> np.ndarray:
     if len(pool.rows) == 0:
         return pool.rows
-    backbone, smoothing, anchors = (
-        structure.graph.backbone,
-        structure.smoothing,
-        pool.placement.nearest[:, 0],
-    )
+    backbone, smoothing, anchors = structure.graph.backbone, structure.smoothing, pool.placement.nearest[:, 0]
     places = embed(smoothing, clusteredness(smoothing, answer.inference.scores.numerator) if answer else 1)
     weights, covered = structure.graph.mass[anchors] / np.bincount(anchors)[anchors], places[:0]
     if answer is not None and labelled is not None:

@@ -14,6 +14,7 @@ from hidegl_dask.estimators.answering import answer
 from hidegl_dask.estimators.building import build
 from hidegl_dask.estimators.checkpoint import Checkpoint
 from hidegl_dask.estimators.fitted import Answer, Origin, RowCache, Structure
+from hidegl_dask.estimators.migrations import current_pickle
 from hidegl_dask.estimators.opening import open_for
 from hidegl_dask.estimators.origins import reading_options
 from hidegl_dask.estimators.settings import MAX_CLASSES, MAX_FEATURES, checked
@@ -159,6 +160,11 @@ class Fitting(ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_cache"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self._structure is not None:
+            self._structure = current_pickle(self._structure)
 
 
 def _origin_of(X: Any, features: Features) -> Origin:

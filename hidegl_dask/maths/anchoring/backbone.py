@@ -19,6 +19,7 @@ _TREE_NEIGHBOURS = 10
 _SPACING_NEIGHBOUR = 3
 _DENSE_TILE = 500_000
 _CACHED_COLUMNS = 512
+"""Asking for tiles this wide makes them short enough to stay in the CPU's cache."""
 
 
 @dataclass(frozen=True)
