@@ -76,7 +76,8 @@ def _rough_inverse(weights: Matrix, diagonal: np.ndarray) -> Callable[[np.ndarra
 
 def _with_strongest_neighbour(weights: Matrix) -> csr_array:
     """Rows x groups, one-hot. There are at most half as many groups, or one."""
-    others = weights if isinstance(weights, np.ndarray) else weights - sparse.diags_array(weights.diagonal())
+    loops = weights.diagonal()
+    others = weights - sparse.diags_array(loops) if loops.any() else weights
     partners = np.asarray(others.argmax(axis=1), np.int32)[:, None]
     ones = np.ones(partners.shape)
     count, groups = connected_components(from_rows(partners, ones, len(ones)), directed=False)

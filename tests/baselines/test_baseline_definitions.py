@@ -20,6 +20,7 @@ from hidegl_dask.baselines import (
     SelfTraining,
     TotalVariation,
 )
+from hidegl_dask.baselines.laplacian import _with_strongest_neighbour
 
 N, GIVEN = 90, 9
 X, TRUTH = make_blobs(N, n_features=12, centers=3, cluster_std=9, random_state=1)
@@ -151,3 +152,8 @@ def test_self_training_on_all_predictions(strategy):
         )
     ours = SelfTraining(classifier, strategy=strategy, n_rounds=3).fit(X, y)
     np.testing.assert_allclose(ours.predict_proba(X), classifier.predict_proba(X), atol=1e-6)
+
+
+def test_a_dense_graph_with_loops_is_still_coarsened():
+    points = np.random.default_rng(0).normal(size=(40, 1))
+    assert _with_strongest_neighbour(np.exp(-((points - points.T) ** 2))).shape[1] <= 20

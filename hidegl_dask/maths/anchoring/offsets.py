@@ -11,12 +11,14 @@ from hidegl_dask.maths.numerics.search import squared_lengths
 
 STEPS_PER_SPREAD = 16
 """So a byte holds offsets of up to 8 standard deviations."""
+LEAST_SPREAD = 1e-6
+"""That of a constant coordinate, as a share of the widest."""
 
 
 def spread_of(points: np.ndarray) -> np.ndarray:
     """Each coordinate's standard deviation, without the wild rows. It is never zero."""
     deviations = points[is_tame(squared_lengths(points))].std(axis=0)
-    return np.maximum(deviations, np.float32(1e-6 * (deviations.max() or 1)))
+    return np.maximum(deviations, np.float32(LEAST_SPREAD * (deviations.max() or 1)))
 
 
 def encode(points: np.ndarray, rebuilt: np.ndarray, spread: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hidegl_dask.maths.anchoring.backbone import Backbone
+from hidegl_dask.maths.anchoring.offsets import LEAST_SPREAD
 from hidegl_dask.maths.prior.balance import softmax
 from hidegl_dask.maths.prior.examples import Examples
 
@@ -28,8 +29,8 @@ def logistic(backbone: Backbone, examples: Examples) -> tuple[np.ndarray, np.nda
 
 
 def scales_for(spread: np.ndarray) -> np.ndarray:
-    # A constant coordinate has next to no spread, and must not pass for the median one.
-    narrowed = np.minimum(spread, WIDEST_SPREAD * np.median(spread[spread >= 2e-6 * spread.max()]))
+    varying = spread[spread >= 2 * LEAST_SPREAD * spread.max()]
+    narrowed = np.minimum(spread, WIDEST_SPREAD * np.median(varying))
     return narrowed / spread / np.linalg.norm(narrowed)
 
 
