@@ -7,7 +7,7 @@ import numpy as np
 
 from hidegl_dask import HiDeGL
 from hidegl_dask.maths.anchoring import offsets
-from hidegl_dask.maths.prior import clusters, pooling, sizes, smoothing
+from hidegl_dask.maths.prior import clusters, diffusion_map, pooling, sizes
 
 
 def hidegl(data, **settings):
@@ -61,12 +61,12 @@ def _without(*experts):
 
 ABLATIONS = {
     "no PCA": _changed(n_components=None),
-    "no tree": _changed((smoothing, "TREE_SHARE", 1e-9), tree_pull=0, tree_weight=0),
+    "no tree": _changed((diffusion_map, "TREE_SHARE", 1e-9), tree_pull=0, tree_weight=0),
     "no sharpening": _changed(
-        (smoothing, "SHARPNESS", 1),
-        (smoothing, "SHARPNESS_PER_DOUBLING", 0),
-        (smoothing, "SHORTNESS", 0),
-        (smoothing, "LINKS", 64),
+        (diffusion_map, "SHARPNESS", 1),
+        (diffusion_map, "SHARPNESS_PER_DOUBLING", 0),
+        (diffusion_map, "SHORTNESS", 0),
+        (diffusion_map, "LINKS", 64),
     ),
     "no rounds": _changed((clusters, "ROUNDS", 0), (clusters, "QUICK_ROUNDS", 0)),
     "no annealing": _changed((sizes, "FEW_LABELS", 0)),

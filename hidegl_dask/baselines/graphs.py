@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.metrics.pairwise import rbf_kernel
 
 from hidegl_dask.estimators.settings import require_choice, require_count, require_positive
-from hidegl_dask.maths.anchoring.lae import lae_weights
+from hidegl_dask.maths.anchoring.weights import lae_weights
 from hidegl_dask.maths.numerics.search import find_nearest
 from hidegl_dask.maths.numerics.sparse import Matrix, from_rows
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from hidegl_dask.estimators.answering import labelled_rows
 from hidegl_dask.estimators.fitted import Answer, Inference, RowCache, Structure
-from hidegl_dask.maths.anchoring.backbone import Placement
+from hidegl_dask.maths.anchoring.anchor_tree import Placement
 from hidegl_dask.maths.inference.scores import Scores
 from hidegl_dask.maths.trust.calibration import Calibration
 from hidegl_dask.maths.trust.classifier import NONE_KNOWN, Known
@@ -49,22 +49,28 @@ def _choose(
 ) -> np.ndarray:
     if len(pool.rows) == 0:
         return pool.rows
-    backbone, smoothing, anchors = structure.graph.backbone, structure.smoothing, pool.placement.nearest[:, 0]
-    places = embed(smoothing, clusteredness(smoothing, answer.inference.scores.numerator) if answer else 1)
+    anchor_tree, diffusion_map, anchors = (
+        structure.graph.anchor_tree,
+        structure.diffusion_map,
+        pool.placement.nearest[:, 0],
+    )
+    places = embed(
+        diffusion_map, clusteredness(diffusion_map, answer.inference.scores.numerator) if answer else 1
+    )
     weights, covered = structure.graph.mass[anchors] / np.bincount(anchors)[anchors], places[:0]
     if answer is not None and labelled is not None:
         verdicts = answer.classifier(structure).verdicts(pool.placement)
         weights *= need_of_label(verdicts["confidence"], verdicts["novelty"])
-        covered = backbone.interpolate(labelled[labelled.present], places)
-    points = backbone.interpolate(pool.placement, places)
-    return pool.rows[cover(points, weights, covered, count, backbone.recipe.seed + len(covered))]
+        covered = anchor_tree.interpolate(labelled[labelled.present], places)
+    points = anchor_tree.interpolate(pool.placement, places)
+    return pool.rows[cover(points, weights, covered, count, anchor_tree.settings.seed + len(covered))]
 
 
 def _doubt(
     structure: Structure, placement: Placement, known: Known, classes: np.ndarray, count: int | None
 ) -> tuple[np.ndarray, ...]:
     labelled = labelled_rows(structure, placement, known.codes, classes)
-    chances, likely = second_opinions(structure.graph, structure.smoothing, labelled)
+    chances, likely = second_opinions(structure.graph, structure.diffusion_map, labelled)
     listed = ~np.isnan(chances) & ((likely != labelled.codes) | (count is not None))
     order = np.flatnonzero(listed)[np.argsort(chances[listed], kind="stable")[:count]]
     return known.rows[placement.present][order], labelled.codes[order], likely[order]

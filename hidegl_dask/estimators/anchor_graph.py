@@ -14,8 +14,8 @@ from hidegl_dask.estimators.settings import (
     seed_of,
     unless_auto,
 )
+from hidegl_dask.maths.anchoring.settings import GraphSettings
 from hidegl_dask.maths.inference.agr import MAX_ANCHORS, solve_agr
-from hidegl_dask.maths.recipe import Recipe
 from hidegl_dask.passes.tasks import field, gathered
 
 
@@ -51,12 +51,12 @@ class PlainAnchorGraph(Loop):
         scores = gathered(solve_agr, field(cache.structure, "graph"), labelled, self.smoothness)
         return gathered(Inference, scores, None, {})
 
-    def _recipe(self) -> Recipe:
+    def _graph_settings(self) -> GraphSettings:
         require_choice(("gaussian", "lae"), weights=self.weights)
         require_count(most=MAX_ANCHORS, n_anchors=unless_auto(self.n_anchors, 1))
         require_count(n_neighbors=self.n_neighbors)
         require_positive(smoothness=self.smoothness)
-        return Recipe(
+        return GraphSettings(
             metric=self.metric,
             rank=self.n_components,
             n_anchors=unless_auto(self.n_anchors),

@@ -8,14 +8,14 @@ from dask.delayed import Delayed
 
 from hidegl_dask.errors import InputError
 from hidegl_dask.estimators.fitted import Answer, Inference, RowCache, Structure
-from hidegl_dask.maths.anchoring.backbone import Placement
-from hidegl_dask.maths.anchoring.graph import Labelled
+from hidegl_dask.maths.anchoring.anchor_tree import Placement
+from hidegl_dask.maths.anchoring.graph import LabelledRows
 from hidegl_dask.maths.anchoring.offsets import decode
 from hidegl_dask.maths.prior import estimate_prior
 from hidegl_dask.maths.trust.calibration import calibrate
 from hidegl_dask.maths.trust.classifier import Known
 from hidegl_dask.maths.trust.novelty import measure_novelty
-from hidegl_dask.passes.shelf import same
+from hidegl_dask.passes.spilling import identity
 from hidegl_dask.passes.tasks import fetch, gathered
 from hidegl_dask.reading import Labels
 
@@ -23,7 +23,7 @@ Infer = Callable[[RowCache, Delayed, np.ndarray], Delayed]
 
 
 def answer(cache: RowCache, labels: Labels, infer: Infer) -> Answer:
-    placement = gathered(same, cache.placements.take(labels.rows))
+    placement = gathered(identity, cache.placements.take(labels.rows))
     labelled = gathered(labelled_rows, cache.structure, placement, labels.codes, labels.classes)
     inference = infer(cache, labelled, labels.classes)
     return fetch(gathered(_finish, cache.structure, labels, placement, labelled, inference))[0]
@@ -31,25 +31,27 @@ def answer(cache: RowCache, labels: Labels, infer: Infer) -> Answer:
 
 def labelled_rows(
     structure: Structure, placement: Placement, codes: np.ndarray, classes: np.ndarray
-) -> Labelled:
+) -> LabelledRows:
     """The labelled rows that have features."""
     codes = codes[placement.present]
     for name in np.delete(classes, codes).tolist():
         raise InputError(f"No row labelled {name!r} has any features. Label another row of that class.")
-    backbone, placement = structure.graph.backbone, placement[placement.present]
-    return Labelled(backbone.z(placement), codes, len(classes), decode(placement.offsets, backbone.spread))
+    anchor_tree, placement = structure.graph.anchor_tree, placement[placement.present]
+    return LabelledRows(
+        anchor_tree.z(placement), codes, len(classes), decode(placement.offsets, anchor_tree.spread)
+    )
 
 
 def _finish(
-    structure: Structure, labels: Labels, placement: Placement, labelled: Labelled, inference: Inference
+    structure: Structure, labels: Labels, placement: Placement, labelled: LabelledRows, inference: Inference
 ) -> Answer:
-    graph, smoothing = structure.graph, structure.smoothing
+    graph, diffusion_map = structure.graph, structure.diffusion_map
     # The other methods hold no labels out, so the default's prior is their yardstick too.
-    prior = inference.prior or estimate_prior(graph, smoothing, labelled, None)
+    prior = inference.prior or estimate_prior(graph, diffusion_map, labelled, None)
     return Answer(
         labels.classes,
         Known(labels.rows, labels.codes),
         replace(inference, prior=None),
-        calibrate(graph, smoothing, labelled, prior, inference.scores),
-        measure_novelty(graph, smoothing, placement.nearest[placement.present, 0]),
+        calibrate(graph, diffusion_map, labelled, prior, inference.scores),
+        measure_novelty(graph, diffusion_map, placement.nearest[placement.present, 0]),
     )

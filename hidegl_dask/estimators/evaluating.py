@@ -9,10 +9,10 @@ from hidegl_dask.errors import InputError
 from hidegl_dask.estimators.answering import Infer, labelled_rows
 from hidegl_dask.estimators.evaluation import Evaluation
 from hidegl_dask.estimators.fitted import Answer, Inference, RowCache, Structure
-from hidegl_dask.maths.anchoring.backbone import Placement
+from hidegl_dask.maths.anchoring.anchor_tree import Placement
 from hidegl_dask.maths.trust.scoring import Score, deal_folds, has_company
 from hidegl_dask.maths.trust.supervised import baselines_for
-from hidegl_dask.passes.shelf import same
+from hidegl_dask.passes.spilling import identity
 from hidegl_dask.passes.tasks import constant, fetch, gathered, task
 from hidegl_dask.reading import Labels
 
@@ -69,7 +69,7 @@ def _with_features(
     cache: RowCache, rows: np.ndarray, codes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, Delayed, list[str]]:
     """The rows that have features, with their codes, their `Placement` and a note on the others."""
-    placement = gathered(same, cache.placements.take(rows))
+    placement = gathered(identity, cache.placements.take(rows))
     (present,) = fetch(task(getattr, placement, "present"))
     if not present.any():
         raise InputError("None of these labelled rows has any features.")
@@ -95,12 +95,12 @@ def _predict(
     unseen: Placement,
     size: int,
 ) -> Predictions:
-    backbone, n_classes = structure.graph.backbone, codes.max() + 1
+    anchor_tree, n_classes = structure.graph.anchor_tree, codes.max() + 1
     ours = [
         inference.scores.of(z, unseen.offsets[rows]).argmax(axis=1)
-        for rows, z in backbone.tiles(unseen, n_classes)
+        for rows, z in anchor_tree.tiles(unseen, n_classes)
     ]
-    points, queries = backbone.points(seen), backbone.points(unseen)
+    points, queries = anchor_tree.points(seen), anchor_tree.points(unseen)
     others = {name: method(points, codes, queries) for name, method in baselines_for(size, n_classes).items()}
     return {_OURS: np.concatenate(ours), **others}
 

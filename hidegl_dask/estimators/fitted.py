@@ -9,7 +9,7 @@ from dask.delayed import Delayed
 from hidegl_dask.maths.anchoring.graph import Graph
 from hidegl_dask.maths.features.projection import Projection
 from hidegl_dask.maths.inference.scores import Scores
-from hidegl_dask.maths.prior import Prior, Smoothing
+from hidegl_dask.maths.prior import DiffusionMap, Prior
 from hidegl_dask.maths.trust.calibration import Calibration
 from hidegl_dask.maths.trust.classifier import Classifier, Known
 from hidegl_dask.maths.trust.novelty import Novelty
@@ -39,7 +39,7 @@ class Structure:
     origin: Origin
     projection: Projection
     graph: Graph
-    smoothing: Smoothing
+    diffusion_map: DiffusionMap
 
 
 @dataclass(frozen=True)
@@ -75,4 +75,4 @@ class Answer:
     novelty: Novelty
 
     def classifier(self, structure: Structure) -> Classifier:
-        return Classifier(structure.graph.backbone, self.inference.scores, self.calibration, self.novelty)
+        return Classifier(structure.graph.anchor_tree, self.inference.scores, self.calibration, self.novelty)

@@ -18,8 +18,8 @@ from hidegl_dask.estimators.migrations import current_pickle
 from hidegl_dask.estimators.opening import open_for
 from hidegl_dask.estimators.origins import reading_options
 from hidegl_dask.estimators.settings import MAX_CLASSES, MAX_FEATURES, checked
-from hidegl_dask.maths.recipe import Recipe
-from hidegl_dask.passes.memory import available_room
+from hidegl_dask.maths.anchoring.settings import GraphSettings
+from hidegl_dask.passes.memory import worker_limits
 from hidegl_dask.passes.tasks import is_gone, keep
 from hidegl_dask.progress import Clock
 from hidegl_dask.reading import Features, Labels, RowIndex, read_labels
@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 
 class Fitting(ABC):
-    """A method supplies `_recipe`, which shapes the graph, and `_infer`, which solves on it."""
+    """A method supplies `_graph_settings`, which shapes the graph, and `_infer`, which solves on it."""
 
     name: str
     """What a saved model calls this method."""
@@ -40,12 +40,12 @@ class Fitting(ABC):
     _notes: tuple[str, ...] = ()
 
     @abstractmethod
-    def _recipe(self) -> Recipe:
+    def _graph_settings(self) -> GraphSettings:
         """The graph's settings. Raise InputError for a bad value of any other setting."""
 
     @abstractmethod
     def _infer(self, cache: RowCache, labelled: Delayed, classes: np.ndarray) -> Delayed:
-        """The `Inference` for one `Labelled`."""
+        """The `Inference` for one `LabelledRows`."""
 
     @abstractmethod
     def summary(self) -> object: ...
@@ -60,16 +60,16 @@ class Fitting(ABC):
         `checkpoint` is a path where the run saves its anchors, its graph and at last the model. The same
         call resumes from there. One of other features or settings is an error, unless `overwrite`.
         """
-        clock, recipe, room = Clock(self.verbose), checked(self._recipe()), available_room()
+        clock, settings, limits = Clock(self.verbose), checked(self._graph_settings()), worker_limits()
         with clock.stage("reading labels"):
-            features = open_for(room, X, y)
+            features = open_for(limits, X, y)
             labels = None if y is None else self._read_labels(y, features.index)
             origin = _origin_of(X, features)
             n_classes = 0 if labels is None else len(labels.classes)
-            room.require(features.task_bytes, origin.n_rows, origin.n_features, n_classes, recipe)
-            saved = Checkpoint(checkpoint, origin, recipe, overwrite)
+            limits.require(features.task_bytes, origin.n_rows, origin.n_features, n_classes, settings)
+            saved = Checkpoint(checkpoint, origin, settings, overwrite)
 
-        structure, cache = saved.graph or build(features, origin, recipe, saved, clock)
+        structure, cache = saved.graph or build(features, origin, settings, saved, clock)
         self._structure, self._cache, self._answer = structure, cache, None
         self._notes, self.timings_ = (saved.note,) if saved.note else (), clock.seconds
         if checkpoint is not None and saved.graph is None:
@@ -87,8 +87,8 @@ class Fitting(ABC):
 
     def relabel(self, y: Any) -> Self:
         """Replace all the labels. The graph stays, and the features are not read."""
-        built = self._built.graph.backbone.recipe
-        if replace(checked(self._recipe()), seed=built.seed) != built:
+        built = self._built.graph.anchor_tree.settings
+        if replace(checked(self._graph_settings()), seed=built.seed) != built:
             raise InputError("The settings that shape the graph have changed since the fit. Fit again.")
         clock = Clock(self.verbose)
         self._solve(self._read_labels(y, self._rows.index), clock)
@@ -127,7 +127,7 @@ class Fitting(ABC):
 
     def _settings(self) -> dict[str, Any]:
         settings = {name: getattr(self, name) for name in signature(type(self)).parameters}
-        return settings | {"random_state": self._built.graph.backbone.recipe.seed}
+        return settings | {"random_state": self._built.graph.anchor_tree.settings.seed}
 
     @property
     def _built(self) -> Structure:

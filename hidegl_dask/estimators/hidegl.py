@@ -20,11 +20,11 @@ from hidegl_dask.estimators.settings import (
     unless_auto,
 )
 from hidegl_dask.maths.anchoring.graph import Graph
-from hidegl_dask.maths.inference.l_system import pose, with_offsets
+from hidegl_dask.maths.anchoring.settings import NEIGHBOURS, PUBLISHED_NEIGHBOURS, GraphSettings
+from hidegl_dask.maths.inference.l_system import PUBLISHED_FIDELITY, pose, with_offsets
 from hidegl_dask.maths.inference.scores import Scores
-from hidegl_dask.maths.inference.walk import build_walk
+from hidegl_dask.maths.inference.walk import DAMPING, build_walk
 from hidegl_dask.maths.prior import Prior, estimate_prior
-from hidegl_dask.maths.recipe import DAMPING, FIDELITY, NEIGHBOURS, PUBLISHED_NEIGHBOURS, Recipe
 from hidegl_dask.passes.solving import conjugate_gradients, restricted_solve
 from hidegl_dask.passes.tasks import field, gathered, task
 
@@ -70,14 +70,14 @@ class PlainHiDeGL(Loop):
         self.verbose = verbose
 
     def _infer(self, cache: RowCache, labelled: Delayed, classes: np.ndarray) -> Delayed:
-        graph, smoothing = field(cache.structure, "graph"), field(cache.structure, "smoothing")
+        graph, diffusion_map = field(cache.structure, "graph"), field(cache.structure, "diffusion_map")
         damping, tree_weight = unless_auto(self.damping, DAMPING), unless_auto(self.tree_weight)
         walk = task(build_walk, graph, damping, tree_weight, self.variant.endswith("approx"))
-        fidelity, shares, prior = unless_auto(self.fidelity, FIDELITY), None, None
+        fidelity, shares, prior = unless_auto(self.fidelity, PUBLISHED_FIDELITY), None, None
 
         if self.variant == "auto":
             prior = gathered(
-                estimate_prior, graph, smoothing, labelled, class_shares(self.class_prior, classes)
+                estimate_prior, graph, diffusion_map, labelled, class_shares(self.class_prior, classes)
             )
             shares, fidelity = field(prior, "shares"), unless_auto(self.fidelity, field(prior, "fidelity"))
 
@@ -85,17 +85,17 @@ class PlainHiDeGL(Loop):
             scores = restricted_solve(cache.placements, graph, walk, labelled, fidelity)
         else:
             system = gathered(pose, graph, walk, labelled, fidelity, shares)
-            scores = conjugate_gradients(cache.placements, field(graph, "backbone"), system, len(classes))
+            scores = conjugate_gradients(cache.placements, field(graph, "anchor_tree"), system, len(classes))
         return gathered(_inference, graph, scores, prior, fidelity)
 
-    def _recipe(self) -> Recipe:
+    def _graph_settings(self) -> GraphSettings:
         require_choice(VARIANTS, variant=self.variant)
-        require_positive(fidelity=unless_auto(self.fidelity, FIDELITY))
+        require_positive(fidelity=unless_auto(self.fidelity, PUBLISHED_FIDELITY))
         require_below(1, damping=unless_auto(self.damping, DAMPING))
         require_below(inf, tree_weight=unless_auto(self.tree_weight, 0))
         if self.class_prior is not None and self.variant != "auto":
             raise InputError('The published variants take no class_prior. Use it with variant="auto".')
-        return Recipe(
+        return GraphSettings(
             metric=self.metric,
             rank=self.n_components,
             n_anchors=unless_auto(self.n_anchors),
@@ -125,5 +125,5 @@ def _inference(graph: Graph, scores: Scores, prior: Prior | None, fidelity: floa
     if prior is None:
         return Inference(scores, None, chosen)
     return Inference(
-        with_offsets(scores, prior.slopes, fidelity, graph.backbone), prior, prior.chosen | chosen
+        with_offsets(scores, prior.slopes, fidelity, graph.anchor_tree), prior, prior.chosen | chosen
     )

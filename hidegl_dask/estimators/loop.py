@@ -31,7 +31,7 @@ class Loop(Model):
 
         It warns of whatever makes the scores mislead. With labels too few to estimate from, they are NaN.
         """
-        answer, cache, seed = self._solved, self._warm_rows(), self._built.graph.backbone.recipe.seed
+        answer, cache, seed = self._solved, self._warm_rows(), self._built.graph.anchor_tree.settings.seed
         if test is None:
             evaluation = evaluating.cross_validate(cache, answer, self._infer, seed)
         else:

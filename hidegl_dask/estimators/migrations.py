@@ -1,7 +1,7 @@
 """What an older saved model lacks, made up as it is opened.
 
 Version 1 has no offsets. With zeros in their place each row stands at Z·C, and gets the class that it had.
-Only its default variant has a smoothing.
+Only its default variant has a diffusion_map.
 """
 
 from dataclasses import replace
@@ -11,21 +11,33 @@ import numpy as np
 
 from hidegl_dask.estimators.fitted import Structure
 from hidegl_dask.estimators.records import from_record, to_record
-from hidegl_dask.maths.anchoring.backbone import Backbone
+from hidegl_dask.maths.anchoring.anchor_tree import AnchorTree
 from hidegl_dask.maths.anchoring.graph import Graph
 from hidegl_dask.maths.anchoring.offsets import spread_of
-from hidegl_dask.maths.prior import label_free
+from hidegl_dask.maths.prior import build_diffusion_map
 
 Record = dict[str, Any]
 
 
+_RENAMED = {"backbone": "anchor_tree", "recipe": "settings", "smoothing": "diffusion_map"}
+
+
+def _renamed(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {_RENAMED.get(name, name): _renamed(part) for name, part in value.items()}
+
+
 def current_state(state: Record, version: int) -> Record:
+    state = _renamed(state)
     if version < 2:
         structure = state["model"]["structure"] if "model" in state else None
-        backbone = (structure["graph"] if structure else state["anchors"])["backbone"]
-        backbone["spread"] = spread_of(backbone["anchors"])
-        if structure and structure["smoothing"] is None:
-            structure["smoothing"] = to_record(label_free(from_record(Graph, structure["graph"])))
+        anchor_tree = (structure["graph"] if structure else state["anchors"])["anchor_tree"]
+        anchor_tree["spread"] = spread_of(anchor_tree["anchors"])
+        if structure and structure["diffusion_map"] is None:
+            structure["diffusion_map"] = to_record(
+                build_diffusion_map(from_record(Graph, structure["graph"]))
+            )
     return state
 
 
@@ -35,7 +47,9 @@ def current_batch(batch: Record, version: int, rank: int) -> Record:
 
 def current_pickle(structure: Structure) -> Structure:
     """A pickle has no version, so it is known by what it lacks."""
-    if hasattr(backbone := structure.graph.backbone, "spread"):
+    if hasattr(anchor_tree := structure.graph.anchor_tree, "spread"):
         return structure
-    graph = replace(structure.graph, backbone=Backbone(**vars(backbone), spread=spread_of(backbone.anchors)))
+    graph = replace(
+        structure.graph, anchor_tree=AnchorTree(**vars(anchor_tree), spread=spread_of(anchor_tree.anchors))
+    )
     return replace(structure, graph=graph)

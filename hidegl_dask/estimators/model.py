@@ -12,11 +12,11 @@ from hidegl_dask.estimators.opening import open_for
 from hidegl_dask.estimators.results import Results
 from hidegl_dask.estimators.settings import require_below, require_count
 from hidegl_dask.estimators.summary import Summary
-from hidegl_dask.maths.anchoring.backbone import Placement
+from hidegl_dask.maths.anchoring.anchor_tree import Placement
 from hidegl_dask.maths.trust.classifier import NONE_KNOWN, Classifier
 from hidegl_dask.passes import anchoring, projecting
-from hidegl_dask.passes.judging import Tally
-from hidegl_dask.passes.memory import available_room, this_machine
+from hidegl_dask.passes.classifying import Tally
+from hidegl_dask.passes.memory import this_machine, worker_limits
 from hidegl_dask.passes.tasks import constant
 from hidegl_dask.reading import Features, read_labels
 from hidegl_dask.reading.index import take
@@ -165,18 +165,18 @@ class Model(Fitting):
             )
         projection, index = structure.projection, features.index
         points = projecting.project(features.blocks, index.sizes, constant(projection), projection.rank)
-        placements = anchoring.place(points, constant(structure.graph.backbone))
+        placements = anchoring.place(points, constant(structure.graph.anchor_tree))
         return Results(placements, index, classifier, self.classes_, NONE_KNOWN, may_have_gaps=True)
 
     def _place_few(self, features: Features) -> Placement | None:
         if features.array is None or not features.index.in_memory or len(features.array) > _ROWS_WITHOUT_DASK:
             return None
-        return self._built.graph.backbone.place(self._built.projection.apply(features.array))
+        return self._built.graph.anchor_tree.place(self._built.projection.apply(features.array))
 
     def _open(self, X: Any) -> Features:
         origin = self._built.origin
-        room = this_machine() if isinstance(X, np.ndarray) else available_room()
-        features = open_for(room, X, row_dims=origin.row_dims)
+        limits = this_machine() if isinstance(X, np.ndarray) else worker_limits()
+        features = open_for(limits, X, row_dims=origin.row_dims)
         if origin.feature_names and features.feature_names not in (None, origin.feature_names):
             raise InputError(_name_mismatch(origin.feature_names, features.feature_names or ()))
         if features.n_features != origin.n_features:

@@ -8,7 +8,7 @@ import numpy as np
 from hidegl_dask.errors import InputError
 from hidegl_dask.estimators.fitted import Origin
 from hidegl_dask.estimators.opening import open_for
-from hidegl_dask.passes.memory import available_room
+from hidegl_dask.passes.memory import worker_limits
 from hidegl_dask.reading import Source, read_columns
 from hidegl_dask.reading.location import Location
 from hidegl_dask.reading.source import as_source, as_tuple
@@ -46,6 +46,6 @@ def columns_of(origin: Origin, names: Sequence[str], positions: np.ndarray) -> d
         raise InputError("This model was not fitted to a path or URL, so it has no other columns to show.")
     source = Source(**origin.reading)
     columns = read_columns(source, names, positions)
-    if open_for(available_room(), source).fingerprint() != origin.fingerprint:
+    if open_for(worker_limits(), source).fingerprint() != origin.fingerprint:
         raise InputError(f"{origin.location} has changed since the model was built from it. Build it again.")
     return columns

@@ -6,7 +6,7 @@ import numpy as np
 
 from hidegl_dask.estimators.fitted import Answer, Origin, RowCache, Structure
 from hidegl_dask.estimators.results import Results
-from hidegl_dask.maths.anchoring.backbone import Placement
+from hidegl_dask.maths.anchoring.anchor_tree import Placement
 from hidegl_dask.maths.trust.layout import lay_out
 from hidegl_dask.passes.tasks import fetch, task, total
 
@@ -46,7 +46,7 @@ def overview_of(structure: Structure, answer: Answer | None) -> Overview:
 
 def map_anchors(structure: Structure, cache: RowCache, answer: Answer | None) -> AnchorMap:
     graph, none = structure.graph, np.zeros(0, np.int64)
-    points, edges = lay_out(graph.backbone, structure.smoothing), np.column_stack(graph.tree.nonzero())
+    points, edges = lay_out(graph.anchor_tree, structure.diffusion_map), np.column_stack(graph.tree.nonzero())
     edges = edges[edges[:, 0] < edges[:, 1]]
     if answer is None:
         return AnchorMap(points, edges, none, np.full(len(points), -1), none, none)

@@ -11,7 +11,7 @@ from dask.delayed import Delayed
 from hidegl_dask.estimators.naming import class_names, class_table
 from hidegl_dask.maths.trust.classifier import Classifier, Known
 from hidegl_dask.passes.batches import Batches
-from hidegl_dask.passes.judging import Tally, judge, lazy_array, narrow_sizes, tally
+from hidegl_dask.passes.classifying import Tally, classify, lazy_array, narrow_sizes, tally
 from hidegl_dask.passes.tasks import fetch, keep, task
 from hidegl_dask.reading import RowIndex
 from hidegl_dask.writing import write_result
@@ -40,11 +40,13 @@ class Results:
 
     def probabilities(self) -> Any:
         sizes = narrow_sizes(self.index.sizes, len(self.classes))
-        return self._array(self._judge(Classifier.probabilities, sizes), sizes, np.float32, len(self.classes))
+        return self._array(
+            self._classify(Classifier.probabilities, sizes), sizes, np.float32, len(self.classes)
+        )
 
     def verdicts(self, min_confidence: float = 0, runners_up: int = 0) -> list[Delayed]:
         """The columns of a result, for each block of the index."""
-        return self._judge(Classifier.verdicts, self.index.sizes, min_confidence, runners_up)
+        return self._classify(Classifier.verdicts, self.index.sizes, min_confidence, runners_up)
 
     def tally(self) -> Tally:
         return tally(self.verdicts(), len(self.classes))
@@ -54,8 +56,8 @@ class Results:
         write_result(path, self.index, verdicts, self.classes, **options)
         return tally(verdicts, len(self.classes))
 
-    def _judge(self, function: Callable, sizes: Sequence[int], *options: Any) -> list[Delayed]:
-        return judge(function, self.placements, sizes, self.classifier, self.known, *options)
+    def _classify(self, function: Callable, sizes: Sequence[int], *options: Any) -> list[Delayed]:
+        return classify(function, self.placements, sizes, self.classifier, self.known, *options)
 
     def column(self, name: str) -> list[Delayed]:
         return [task(getitem, block, name) for block in self.verdicts()]

@@ -8,7 +8,7 @@ from hidegl_dask.errors import InputError
 from hidegl_dask.estimators.fitted import Answer, RowCache, Structure
 from hidegl_dask.estimators.migrations import current_batch, current_state
 from hidegl_dask.estimators.records import from_record, to_record
-from hidegl_dask.maths.anchoring.backbone import Placement
+from hidegl_dask.maths.anchoring.anchor_tree import Placement
 from hidegl_dask.passes.batches import Batches
 from hidegl_dask.passes.tasks import constant, task
 from hidegl_dask.writing import Stored, open_model, save_model

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from hidegl_dask.errors import InputError
+from hidegl_dask.maths.anchoring.settings import GraphSettings
 from hidegl_dask.maths.features.scaling import METRICS
-from hidegl_dask.maths.recipe import Recipe
 
 MAX_ANCHORS = 262_144
 MAX_DENSE_ANCHORS = 4096
@@ -52,22 +52,22 @@ def require_choice(choices: Collection[str], **settings: object) -> None:
             raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
 
 
-def checked(recipe: Recipe) -> Recipe:
-    """The recipe, once each part of it is known to be usable. Errors use the names that users know."""
-    require_choice(METRICS, metric=recipe.metric)
-    require_count(0, random_state=recipe.seed)
-    if recipe.rank is not None and not is_auto(recipe.rank):
-        require_count(n_components=recipe.rank)
-    if recipe.n_neighbors is not None:
-        require_count(most=MAX_NEIGHBORS, n_neighbors=recipe.n_neighbors)
-    if recipe.n_anchors is not None:
-        most = MAX_DENSE_ANCHORS if recipe.n_neighbors is None else MAX_ANCHORS
-        require_count(most=most, n_anchors=recipe.n_anchors)
-    if recipe.bandwidth is not None:
-        require_positive(bandwidth=recipe.bandwidth)
-    if recipe.tree_pull is not None:
-        require_below(inf, tree_pull=recipe.tree_pull)
-    return recipe
+def checked(settings: GraphSettings) -> GraphSettings:
+    """The settings, once each part of it is known to be usable. Errors use the names that users know."""
+    require_choice(METRICS, metric=settings.metric)
+    require_count(0, random_state=settings.seed)
+    if settings.rank is not None and not is_auto(settings.rank):
+        require_count(n_components=settings.rank)
+    if settings.n_neighbors is not None:
+        require_count(most=MAX_NEIGHBORS, n_neighbors=settings.n_neighbors)
+    if settings.n_anchors is not None:
+        most = MAX_DENSE_ANCHORS if settings.n_neighbors is None else MAX_ANCHORS
+        require_count(most=most, n_anchors=settings.n_anchors)
+    if settings.bandwidth is not None:
+        require_positive(bandwidth=settings.bandwidth)
+    if settings.tree_pull is not None:
+        require_below(inf, tree_pull=settings.tree_pull)
+    return settings
 
 
 def seed_of(random_state: Any) -> Any:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hidegl_dask.passes.judging import Tally
+from hidegl_dask.passes.classifying import Tally
 
 _CLASSES_SHOWN = 12
 

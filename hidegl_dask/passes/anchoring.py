@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from dask.delayed import Delayed
 
+from hidegl_dask.maths.anchoring.anchor_tree import AnchorTree, Placement
 from hidegl_dask.maths.anchoring.anchors import anchor_sums, move_anchors, objective, seed_anchors
-from hidegl_dask.maths.anchoring.backbone import Backbone, Placement
 from hidegl_dask.maths.anchoring.graph import graph_sums, link
+from hidegl_dask.maths.anchoring.settings import GraphSettings
 from hidegl_dask.maths.features.projection import Points
-from hidegl_dask.maths.numerics.sampling import drawn
-from hidegl_dask.maths.recipe import Recipe
+from hidegl_dask.maths.numerics.rows import drawn
 from hidegl_dask.passes.batches import Batches
-from hidegl_dask.passes.shelf import same
+from hidegl_dask.passes.spilling import identity
 from hidegl_dask.passes.tasks import fetch, field, gathered, task, total
 
 SEEDING_ROWS_PER_ANCHOR = 6
@@ -31,44 +31,44 @@ class _Survey:
         return _Survey(self.n_rows + other.n_rows, np.concatenate([self.sample, other.sample]))
 
 
-def seed(points: Batches, projection: Delayed, recipe: Recipe) -> Delayed:
-    """A first `Backbone`, by k-means on an even sample of the rows that have features."""
+def seed(points: Batches, projection: Delayed, settings: GraphSettings) -> Delayed:
+    """A first `AnchorTree`, by k-means on an even sample of the rows that have features."""
     n_rows = points.n_rows
     while True:
-        share = max(SEEDING_ROWS_PER_ANCHOR * recipe.anchor_count(n_rows), _FEWEST_SEEDING_ROWS) / n_rows
+        share = max(SEEDING_ROWS_PER_ANCHOR * settings.anchor_count(n_rows), _FEWEST_SEEDING_ROWS) / n_rows
         starts = (start for start, _ in points.bounds())
         surveys = [
-            task(_survey, *batch, share, recipe.seed) for batch in zip(points.parts, starts, strict=True)
+            task(_survey, *batch, share, settings.seed) for batch in zip(points.parts, starts, strict=True)
         ]
-        survey = gathered(same, total(surveys))
+        survey = gathered(identity, total(surveys))
         assumed, (n_rows,) = n_rows, fetch(field(survey, "n_rows"))
         # Where many rows turn out to be empty, the sample was too small.
         if share >= 1 or n_rows >= 0.8 * assumed:
-            return gathered(seed_anchors, field(survey, "sample"), n_rows, recipe, projection)
+            return gathered(seed_anchors, field(survey, "sample"), n_rows, settings, projection)
 
 
-def refine(points: Batches, backbone: Delayed, recipe: Recipe) -> Delayed:
+def refine(points: Batches, anchor_tree: Delayed, settings: GraphSettings) -> Delayed:
     """Each round is one pass that sums Zᵀ1 and ZᵀX, and one task that moves the anchors and spans them."""
     previous = np.inf
-    for _ in range(recipe.rounds()):
-        sums = gathered(same, points.sum(anchor_sums, backbone))
-        if recipe.n_neighbors is None:
-            (current,) = fetch(task(objective, backbone, sums))
+    for _ in range(settings.rounds()):
+        sums = gathered(identity, points.sum(anchor_sums, anchor_tree))
+        if settings.n_neighbors is None:
+            (current,) = fetch(task(objective, anchor_tree, sums))
             if previous - current <= _SETTLED * abs(current):
                 break
             previous = current
-        backbone = gathered(move_anchors, backbone, sums)
-    return backbone
+        anchor_tree = gathered(move_anchors, anchor_tree, sums)
+    return anchor_tree
 
 
-def place(points: Batches, backbone: Delayed) -> Batches:
+def place(points: Batches, anchor_tree: Delayed) -> Batches:
     """Batches of `Placement`, not yet computed."""
-    return points.map(_place, backbone)
+    return points.map(_place, anchor_tree)
 
 
-def connect(cache: Batches, backbone: Delayed) -> Delayed:
+def connect(cache: Batches, anchor_tree: Delayed) -> Delayed:
     """The `Graph`, from one pass over the row cache."""
-    return gathered(link, backbone, cache.sum(graph_sums, backbone))
+    return gathered(link, anchor_tree, cache.sum(graph_sums, anchor_tree))
 
 
 def _survey(points: Points, start: int, share: float, seed: int) -> _Survey:
@@ -76,5 +76,5 @@ def _survey(points: Points, start: int, share: float, seed: int) -> _Survey:
     return _Survey(int(present.sum()), points.coordinates[drawn(start, len(present), share, seed) & present])
 
 
-def _place(points: Points, backbone: Backbone) -> Placement:
-    return backbone.place(points)
+def _place(points: Points, anchor_tree: AnchorTree) -> Placement:
+    return anchor_tree.place(points)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from dask.delayed import Delayed
 
-from hidegl_dask.maths.numerics.per_row import PerRow
+from hidegl_dask.maths.numerics.rows import PerRow
 from hidegl_dask.passes.partition import USUAL_BLOCK_ROWS, spans
 from hidegl_dask.passes.tasks import keep, task, total
 

@@ -8,7 +8,8 @@ from dask.system import CPU_COUNT
 from dask.utils import format_bytes
 
 from hidegl_dask.errors import InputError
-from hidegl_dask.maths.recipe import LINKS, Recipe
+from hidegl_dask.maths.anchoring.graph import OVERLAPS_PER_ANCHOR
+from hidegl_dask.maths.anchoring.settings import GraphSettings
 from hidegl_dask.passes.anchoring import SEEDING_ROWS_PER_ANCHOR
 from hidegl_dask.passes.batches import BATCH_BYTES
 from hidegl_dask.passes.partition import BLOCK_BYTES
@@ -22,7 +23,7 @@ _MOST_GROWTH = 8
 
 
 @dataclass(frozen=True)
-class Room:
+class WorkerLimits:
     """The memory and threads of the smallest worker, or of this machine."""
 
     memory: int
@@ -37,12 +38,14 @@ class Room:
         """How much of a large stored chunk one task may hold, where the format allows a choice."""
         return min(2**30, self.memory // self.threads // 4)
 
-    def require(self, task_bytes: int, n_rows: int, n_features: int, n_classes: int, recipe: Recipe) -> None:
+    def require(
+        self, task_bytes: int, n_rows: int, n_features: int, n_classes: int, settings: GraphSettings
+    ) -> None:
         """Refuse a job whose largest step cannot fit."""
-        k = min(recipe.anchor_count(n_rows), n_rows)
-        rank = min(n_features, _USUAL_RANK if recipe.rank == "auto" else recipe.rank or n_features)
+        k = min(settings.anchor_count(n_rows), n_rows)
+        rank = min(n_features, _USUAL_RANK if settings.rank == "auto" else settings.rank or n_features)
         batch = min(BATCH_BYTES, 4 * n_rows * rank)
-        links = k if recipe.n_neighbors is None else 2 * LINKS
+        links = k if settings.n_neighbors is None else 2 * OVERLAPS_PER_ANCHOR
         needs = {
             "Store the features in smaller chunks": self.threads * task_bytes,
             "Use fewer features": 16 * min(SAMPLE_CELLS, n_rows * n_features),
@@ -65,11 +68,11 @@ def block_growth(n_blocks: int) -> int:
 
 
 @cache
-def this_machine() -> Room:
-    return Room(psutil.virtual_memory().total, CPU_COUNT)
+def this_machine() -> WorkerLimits:
+    return WorkerLimits(psutil.virtual_memory().total, CPU_COUNT)
 
 
-def available_room() -> Room:
+def worker_limits() -> WorkerLimits:
     """Wait for a cluster's first worker, if there is a cluster, and check it."""
     machine = this_machine()
     if (client := current_client()) is None:
@@ -78,5 +81,7 @@ def available_room() -> Room:
 
     check_cluster(client)
     workers = client.scheduler_info(n_workers=-1)["workers"].values()
-    rooms = [Room(worker["memory_limit"] or machine.memory, worker["nthreads"]) for worker in workers]
-    return min(rooms, key=lambda room: room.memory / room.threads, default=machine)
+    limits = [
+        WorkerLimits(worker["memory_limit"] or machine.memory, worker["nthreads"]) for worker in workers
+    ]
+    return min(limits, key=lambda each: each.memory / each.threads, default=machine)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from dask.delayed import Delayed
 
-from hidegl_dask.maths.features.cleaning import is_blank
+from hidegl_dask.maths.anchoring.settings import GraphSettings
+from hidegl_dask.maths.features.missing import is_blank
 from hidegl_dask.maths.features.projection import Projection, fit_projection
-from hidegl_dask.maths.numerics.sampling import drawn
-from hidegl_dask.maths.recipe import Recipe
+from hidegl_dask.maths.numerics.rows import drawn
 from hidegl_dask.passes.batches import Batches, in_batches
 from hidegl_dask.passes.partition import spans
 from hidegl_dask.passes.tasks import fetch, gathered, keep, task
@@ -19,7 +19,7 @@ _SAMPLED_BLOCKS = 64
 
 
 def sample_projection(
-    blocks: Sequence[Delayed], sizes: Sequence[int], n_features: int, recipe: Recipe
+    blocks: Sequence[Delayed], sizes: Sequence[int], n_features: int, settings: GraphSettings
 ) -> Delayed:
     """Fit the projection to rows from all along the input, which may be sorted by class."""
     wanted = min(SAMPLE_ROWS, max(1024, SAMPLE_CELLS // n_features))
@@ -28,10 +28,10 @@ def sample_projection(
     # Only an input that is nearly all empty needs the second try.
     for chosen in (spaced, range(len(blocks))):
         share = wanted / sum(sizes[block] for block in chosen)
-        pieces = keep([task(_sample, blocks[b], starts[b], share, recipe) for b in chosen])
+        pieces = keep([task(_sample, blocks[b], starts[b], share, settings) for b in chosen])
         if len(chosen) == len(blocks) or 8 * sum(fetch(*(task(len, piece) for piece in pieces))) >= wanted:
             break
-    return gathered(_fit, recipe, sum(sizes), *pieces)
+    return gathered(_fit, settings, sum(sizes), *pieces)
 
 
 def project(blocks: Sequence[Delayed], sizes: Sequence[int], projection: Delayed, rank: int) -> Batches:
@@ -39,21 +39,21 @@ def project(blocks: Sequence[Delayed], sizes: Sequence[int], projection: Delayed
     return in_batches([task(Projection.apply, projection, block) for block in blocks], sizes, 4 * (rank + 1))
 
 
-def _sample(block: np.ndarray, start: int, share: float, recipe: Recipe) -> np.ndarray:
+def _sample(block: np.ndarray, start: int, share: float, settings: GraphSettings) -> np.ndarray:
     """About a `share` of the rows, passing over those that hold nothing."""
-    rows = block[drawn(start, len(block), share, recipe.seed)]
-    if _hold_something(rows, recipe).all():
+    rows = block[drawn(start, len(block), share, settings.seed)]
+    if _hold_something(rows, settings).all():
         return rows
-    usable = _hold_something(block, recipe)
-    return block[usable & drawn(start, len(block), share * len(block) / max(1, usable.sum()), recipe.seed)]
+    usable = _hold_something(block, settings)
+    return block[usable & drawn(start, len(block), share * len(block) / max(1, usable.sum()), settings.seed)]
 
 
-def _hold_something(rows: np.ndarray, recipe: Recipe) -> np.ndarray:
+def _hold_something(rows: np.ndarray, settings: GraphSettings) -> np.ndarray:
     known = ~is_blank(rows)
-    return np.any(known & (rows != 0) if recipe.metric == "cosine" else known, axis=1)
+    return np.any(known & (rows != 0) if settings.metric == "cosine" else known, axis=1)
 
 
-def _fit(recipe: Recipe, n_rows: int, *pieces: np.ndarray) -> Projection:
+def _fit(settings: GraphSettings, n_rows: int, *pieces: np.ndarray) -> Projection:
     return fit_projection(
-        np.concatenate(pieces), recipe.metric, recipe.rank, np.random.default_rng(recipe.seed), n_rows
+        np.concatenate(pieces), settings.metric, settings.rank, np.random.default_rng(settings.seed), n_rows
     )

@@ -14,19 +14,19 @@ CLASSES_PER_BLOCK = 64
 _MAX_PASSES = 200
 
 
-def conjugate_gradients(cache: Batches, backbone: Delayed, system: Delayed, n_classes: int) -> Delayed:
+def conjugate_gradients(cache: Batches, anchor_tree: Delayed, system: Delayed, n_classes: int) -> Delayed:
     """The `Scores` that solve an `LSystem`. The driver sees one flag for each step."""
     delta = gathered(getattr, system, "delta")
     solutions, residual, passes = [], 0.0, 0
     for start in range(0, n_classes, CLASSES_PER_BLOCK):
         state = first = gathered(LSystem.begin, system, slice(start, start + CLASSES_PER_BLOCK))
         for _ in range(_MAX_PASSES):
-            product = cache.sum(smoothed_rows, backbone, delta, task(LSystem.direction, system, state))
+            product = cache.sum(smoothed_rows, anchor_tree, delta, task(LSystem.direction, system, state))
             state, passes = gathered(LSystem.advance, system, state, product), passes + 1
             if fetch(task(LSystem.settled, system, first, state))[0]:
                 break
         rows = task(LSystem.row_residuals, system, first, state, whole_worker=True)
-        measured = task(LSystem.relative_residual, system, rows, cache.sum(row_norms, backbone, rows))
+        measured = task(LSystem.relative_residual, system, rows, cache.sum(row_norms, anchor_tree, rows))
         residual, passes = max(residual, *fetch(measured)), passes + 1
         solutions.append(gathered(getattr, state, "solution"))
     return gathered(_scores, delta, residual, passes, *solutions)
@@ -36,7 +36,7 @@ def restricted_solve(
     cache: Batches, graph: Delayed, walk: Delayed, labelled: Delayed, fidelity: float
 ) -> Delayed:
     """The `Scores` of the A variant, after one pass for Zᵀ diag(deg) Z."""
-    weighted = cache.sum(degree_overlap, field(graph, "backbone"), task(Walk.degrees, walk, graph))
+    weighted = cache.sum(degree_overlap, field(graph, "anchor_tree"), task(Walk.degrees, walk, graph))
     return gathered(solve_a, graph, walk, weighted, labelled, fidelity)
 
 

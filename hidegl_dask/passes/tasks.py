@@ -19,7 +19,7 @@ from dask.system import CPU_COUNT
 from dask.utils import ensure_dict
 
 from hidegl_dask.maths.numerics.threads import using_threads
-from hidegl_dask.passes.shelf import Shelf, same
+from hidegl_dask.passes.spilling import SpillBuffer, identity
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -42,7 +42,7 @@ def sealed(name: str, function: Callable, *args: Any) -> Delayed:
 
 def constant(value: Any) -> Delayed:
     """A value from the driver. It travels in the graph: scattered data would be lost with its worker."""
-    return sealed("load", same, value)
+    return sealed("load", identity, value)
 
 
 def field(record: Delayed, name: str) -> Delayed:
@@ -69,7 +69,7 @@ def keep(tasks: Sequence[Delayed]) -> list[Delayed]:
     """Run the tasks now, and keep their results on the workers, spilling to disk."""
     if (client := current_client()) is not None:
         return _persist(client, tasks)
-    put = Shelf().put
+    put = SpillBuffer().put
     return [sealed("load", load) for load in fetch(*(sealed("keep", put, each) for each in tasks))]
 
 

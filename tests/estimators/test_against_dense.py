@@ -36,8 +36,8 @@ def fitted(seed, classes=3, **settings):
 
 def scores(model, X):
     """F - 1/c, before calibration."""
-    backbone = model._built.graph.backbone
-    z = backbone.z(backbone.place(model._built.projection.apply(X)))
+    anchor_tree = model._built.graph.anchor_tree
+    z = anchor_tree.z(anchor_tree.place(model._built.projection.apply(X)))
     return model._solved.inference.scores.of(z)
 
 
@@ -116,14 +116,14 @@ def test_properties_of_the_graph(seed, approximate):
 def test_each_round_is_the_papers_update_and_lowers_the_objective(seed):
     model, X, *_ = fitted(seed, variant="L-accurate", n_neighbors=None)
     points = model._built.projection.apply(X + np.random.default_rng(seed).normal(0, 1, X.shape))
-    backbone, rows, values = model._built.graph.backbone, points.coordinates.astype(float), []
+    anchor_tree, rows, values = model._built.graph.anchor_tree, points.coordinates.astype(float), []
     for _ in range(5):
-        sums = anchor_sums(points, backbone)
-        values.append(objective(backbone, sums))
-        dense_value = oracle.objective(rows, backbone.anchors, backbone.bandwidth, model.tree_pull)
+        sums = anchor_sums(points, anchor_tree)
+        values.append(objective(anchor_tree, sums))
+        dense_value = oracle.objective(rows, anchor_tree.anchors, anchor_tree.bandwidth, model.tree_pull)
         assert values[-1] == pytest.approx(dense_value, rel=1e-4, abs=1e-4)
-        Z = oracle.weights(rows, backbone.anchors, backbone.bandwidth)
-        expected = oracle.moved_anchors(rows, Z, oracle.tree(backbone.anchors), model.tree_pull)
-        backbone = move_anchors(backbone, sums)
-        np.testing.assert_allclose(backbone.anchors, expected, atol=1e-4)
+        Z = oracle.weights(rows, anchor_tree.anchors, anchor_tree.bandwidth)
+        expected = oracle.moved_anchors(rows, Z, oracle.tree(anchor_tree.anchors), model.tree_pull)
+        anchor_tree = move_anchors(anchor_tree, sums)
+        np.testing.assert_allclose(anchor_tree.anchors, expected, atol=1e-4)
     assert (np.diff(values) < 0).all()

@@ -5,7 +5,7 @@ from sklearn.base import clone
 from sklearn.datasets import make_blobs, make_moons
 
 from hidegl_dask import AnchorGraph, InputError, load
-from hidegl_dask.maths.anchoring.lae import lae_weights
+from hidegl_dask.maths.anchoring.weights import lae_weights
 
 both_weights = pytest.mark.parametrize("weights", ["gaussian", "lae"])
 

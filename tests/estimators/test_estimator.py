@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from hidegl_dask import HiDeGL, InputError, load
-from hidegl_dask.passes import memory, shelf
+from hidegl_dask.passes import memory, spilling
 from hidegl_dask.progress import watch
 
 
@@ -86,7 +86,7 @@ def test_the_seed_decides(digits):
 def test_spilling_changes_nothing(digits, monkeypatch):
     X, y, _ = digits
     expected = HiDeGL().fit(da.from_array(X, (400, -1)), y).label_distributions_.compute()
-    monkeypatch.setattr(shelf, "MEMORY_BYTES", 0)
+    monkeypatch.setattr(spilling, "MEMORY_BYTES", 0)
     lazy = HiDeGL().fit(da.from_array(X, (400, -1)), y).label_distributions_
     np.testing.assert_array_equal(lazy, expected)
 

@@ -11,7 +11,7 @@ from samples import overlapping
 
 from hidegl_dask import ClusterError, HiDeGL, InputError, load
 from hidegl_dask.maths.features.projection import Points
-from hidegl_dask.passes.memory import Room
+from hidegl_dask.passes.memory import WorkerLimits
 from hidegl_dask.passes.tasks import fetch, task
 
 SETTINGS = [{}, {"variant": "L-approx"}, {"variant": "A-accurate", "n_neighbors": None, "n_anchors": 30}]
@@ -58,9 +58,9 @@ def test_dask_knows_the_size_of_what_it_may_have_to_spill():
 
 
 def test_a_job_that_cannot_fit_is_refused_with_a_remedy():
-    recipe, room = HiDeGL()._recipe(), Room(2**30, threads=1)
-    room.require(2**26, 30_000_000, 128, 10, recipe)
+    settings, limits = HiDeGL()._graph_settings(), WorkerLimits(2**30, threads=1)
+    limits.require(2**26, 30_000_000, 128, 10, settings)
     with pytest.raises(InputError, match="smaller chunks"):
-        room.require(2**31, 30_000_000, 128, 10, recipe)
+        limits.require(2**31, 30_000_000, 128, 10, settings)
     with pytest.raises(InputError, match="Lower n_anchors"):
-        room.require(2**26, 30_000_000, 128, 10, HiDeGL(n_anchors=250_000)._recipe())
+        limits.require(2**26, 30_000_000, 128, 10, HiDeGL(n_anchors=250_000)._graph_settings())

@@ -9,9 +9,9 @@ from scipy.spatial.distance import cdist
 
 from hidegl_dask import HiDeGL
 from hidegl_dask.maths.anchoring.tree import spanning_tree
+from hidegl_dask.maths.numerics.kmeans import kmeans
 from hidegl_dask.maths.numerics.pruning import strongest, strongest_gram
 from hidegl_dask.maths.numerics.search import divide, find_nearest
-from hidegl_dask.maths.numerics.seeding import kmeans
 from hidegl_dask.maths.numerics.solvers import solve
 from hidegl_dask.maths.numerics.sparse import gram, multiply, multiply_transposed
 from hidegl_dask.maths.numerics.threads import using_threads
@@ -69,8 +69,8 @@ def test_a_product_of_any_width(width, dtype):
 def test_offsets_give_the_rows_back_in_every_unit():
     X = normal(np.random.default_rng(0), 3000, 6) * np.float32([1e3, 1, 1, 1, 0.1, 0])
     structure = HiDeGL(n_anchors=30).fit(X)._built
-    points, backbone = structure.projection.apply(X), structure.graph.backbone
-    errors = np.abs(backbone.points(backbone.place(points)) - points.coordinates).max(axis=0)
+    points, anchor_tree = structure.projection.apply(X), structure.graph.anchor_tree
+    errors = np.abs(anchor_tree.points(anchor_tree.place(points)) - points.coordinates).max(axis=0)
     assert (errors <= points.coordinates.std(axis=0) / 30).all()
 
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import nnls
 from scipy.spatial.distance import cdist
 
-from hidegl_dask.maths.anchoring.lae import lae_weights
+from hidegl_dask.maths.anchoring.weights import lae_weights
 
 
 def problem(features, neighbors, seed=0):

@@ -22,7 +22,7 @@ def prior_of(X, y, class_shares=None, **settings):
     model = HiDeGL(**settings).fit(X)
     structure, placement = model._built, model._rows.placements.take(np.flatnonzero(y >= 0)).compute()
     labelled = labelled_rows(structure, placement, y[y >= 0], np.arange(y.max() + 1))
-    return estimate_prior(structure.graph, structure.smoothing, labelled, class_shares)
+    return estimate_prior(structure.graph, structure.diffusion_map, labelled, class_shares)
 
 
 def test_one_label_for_each_moon_is_enough():

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from hidegl_dask.maths.anchoring.weights import adaptive
 from hidegl_dask.maths.numerics.search import find_nearest
 from hidegl_dask.maths.numerics.sparse import from_rows
-from hidegl_dask.maths.prior import diffusion, geometric, label_free, logistic, pooling, sizes
+from hidegl_dask.maths.prior import build_diffusion_map, diffusion, geometric, logistic, pooling, sizes
 from hidegl_dask.maths.prior.balance import balanced, softmax
 from hidegl_dask.maths.prior.examples import Examples
 
@@ -25,33 +25,33 @@ def problem():
     z = from_rows(nearest, adaptive(distances, np.ones_like(distances, bool)), len(anchors))
     overlap = (z.T @ z).tocsr().astype(float)
     graph = SimpleNamespace(anchors=anchors, tree=0 * overlap, mass=overlap.sum(axis=1), overlap=overlap)
-    smoothing = label_free(graph)
+    diffusion_map = build_diffusion_map(graph)
     examples = Examples(z[y >= 0], y[y >= 0], 3, (X - z @ anchors)[y >= 0].astype(np.float32))
-    walk = smoothing.walk.toarray().astype(float)
+    walk = diffusion_map.walk.toarray().astype(float)
     return SimpleNamespace(
-        X=X, z=z, graph=graph, smoothing=smoothing, walk=walk, examples=examples, truth=truth
+        X=X, z=z, graph=graph, diffusion_map=diffusion_map, walk=walk, examples=examples, truth=truth
     )
 
 
 def test_the_walk_is_stochastic_and_reversible(problem):
-    flow = problem.smoothing.degrees[:, None] * problem.walk
+    flow = problem.diffusion_map.degrees[:, None] * problem.walk
     np.testing.assert_allclose(problem.walk.sum(axis=1), 1, atol=1e-5)
     np.testing.assert_allclose(flow, flow.T, atol=1e-5)
 
 
 def test_modes_are_the_slowest_eigenvectors(problem):
-    smoothing = problem.smoothing
-    modes, rates = smoothing.modes[:, :12], smoothing.rates[:12]
+    diffusion_map = problem.diffusion_map
+    modes, rates = diffusion_map.modes[:, :12], diffusion_map.rates[:12]
     exact = np.sort(1 - np.linalg.eigvals(problem.walk).real)[:12]
     np.testing.assert_allclose(rates, exact, rtol=0.02, atol=1e-5)
-    np.testing.assert_allclose(modes.T @ (smoothing.degrees[:, None] * modes), np.eye(12), atol=1e-3)
+    np.testing.assert_allclose(modes.T @ (diffusion_map.degrees[:, None] * modes), np.eye(12), atol=1e-3)
 
 
 @pytest.mark.parametrize("time", [diffusion.SHORT_TIME, 100, 1000])
 def test_smoothing_follows_powers_of_the_walk(problem, time):
     values = np.eye(3, dtype=np.float32)[problem.truth[:300]]
     exact = np.linalg.matrix_power(problem.walk, time) @ values
-    assert np.abs(diffusion.smooth(problem.smoothing, values, time) - exact).mean() < 0.01
+    assert np.abs(diffusion.smooth(problem.diffusion_map, values, time) - exact).mean() < 0.01
 
 
 def test_settling_solves_its_system_for_any_number_of_columns(problem):
@@ -59,7 +59,7 @@ def test_settling_solves_its_system_for_any_number_of_columns(problem):
     source, leak = rng.random((300, 70), np.float32), 0.02 + rng.random((300, 1), np.float32) / 10
     exact = np.linalg.solve(np.diag(1 + leak[:, 0]) - problem.walk, source)
     np.testing.assert_allclose(
-        diffusion.settle(problem.smoothing, 0 * source, source, leak, 100), exact, rtol=1e-3
+        diffusion.settle(problem.diffusion_map, 0 * source, source, leak, 100), exact, rtol=1e-3
     )
 
 
@@ -82,11 +82,11 @@ def test_balancing_runs_from_plain_softmax_to_the_given_shares():
 
 def test_logistic_regression_matches_scikit_learn(problem):
     examples, X, anchors = problem.examples, problem.X, problem.graph.anchors
-    backbone = SimpleNamespace(anchors=anchors, spread=X.std(axis=0, dtype=np.float32))
-    scales = logistic.scales_for(backbone.spread)
+    anchor_tree = SimpleNamespace(anchors=anchors, spread=X.std(axis=0, dtype=np.float32))
+    scales = logistic.scales_for(anchor_tree.spread)
     oracle = LogisticRegression(tol=1e-8)
     oracle.fit((examples.read(anchors) + examples.offsets) * scales, examples.codes, 1 / logistic.PENALTY)
-    on_anchors, slopes = logistic.logistic(backbone, examples)
+    on_anchors, slopes = logistic.logistic(anchor_tree, examples)
     found = softmax(problem.z @ on_anchors + (X - problem.z @ anchors) @ slopes)
     np.testing.assert_allclose(found, oracle.predict_proba(X * scales), atol=0.02)
 
@@ -97,8 +97,8 @@ def test_prominence_tells_groups_from_a_shapeless_cloud():
     groups = cloud + np.float32(3) * np.sign(cloud[:, :1]) * (np.arange(20) == 0)
 
     def prominence(features):
-        smoothing = SimpleNamespace(features=features, weights=np.full(4000, 1 / 4000, np.float32))
-        return geometric.prominence(smoothing, features[:, :1] * np.float32([1, -1]))
+        diffusion_map = SimpleNamespace(features=features, weights=np.full(4000, 1 / 4000, np.float32))
+        return geometric.prominence(diffusion_map, features[:, :1] * np.float32([1, -1]))
 
     assert prominence(cloud) == pytest.approx(1, abs=0.1)
     assert prominence(groups) > 3

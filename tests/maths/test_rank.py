@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from hidegl_dask.maths.rank import MOST_ANCHORS, choose_anchor_count, choose_rank, effective_dimension
+from hidegl_dask.maths.anchoring.settings import MOST_ANCHORS, choose_anchor_count, effective_dimension
+from hidegl_dask.maths.features.pca import choose_rank
 
 
 def rank_of(rows):

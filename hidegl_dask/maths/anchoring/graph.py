@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from hidegl_dask.maths.anchoring.backbone import Backbone, Placement
+from hidegl_dask.maths.anchoring.anchor_tree import AnchorTree, Placement
 from hidegl_dask.maths.features.scaling import WILD_RADIUS
 from hidegl_dask.maths.numerics.pruning import strongest, strongest_gram
 from hidegl_dask.maths.numerics.sparse import Matrix, diagonal, gram, multiply_transposed
-from hidegl_dask.maths.recipe import LINKS
+
+OVERLAPS_PER_ANCHOR = 64
+"""How many entries of ZᵀZ each anchor keeps in the default variant."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class GraphSums:
 
 @dataclass(frozen=True)
 class Graph:
-    backbone: Backbone
+    anchor_tree: AnchorTree
     n_rows: int
     """Those that have features."""
     mass: np.ndarray
@@ -46,15 +48,15 @@ class Graph:
 
     @property
     def anchors(self) -> np.ndarray:
-        return self.backbone.anchors
+        return self.anchor_tree.anchors
 
     @property
     def tree(self) -> csr_array:
-        return self.backbone.tree
+        return self.anchor_tree.tree
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelledRows:
     """The labelled rows."""
 
     weights: Matrix
@@ -65,8 +67,8 @@ class Labelled:
     offsets: np.ndarray
     """X_l - Z_l·C, l x r."""
 
-    def __getitem__(self, rows: np.ndarray) -> "Labelled":
-        return Labelled(self.weights[rows], self.codes[rows], self.n_classes, self.offsets[rows])
+    def __getitem__(self, rows: np.ndarray) -> "LabelledRows":
+        return LabelledRows(self.weights[rows], self.codes[rows], self.n_classes, self.offsets[rows])
 
     def votes(self, classes: slice = slice(None)) -> np.ndarray:
         """Z_lᵀ(Y_l - 1/c) for some of the classes, without forming Y_l."""
@@ -80,20 +82,24 @@ class Labelled:
         return multiply_transposed(self.weights, np.ones((len(self.codes), 1), np.float32))[:, 0]
 
 
-def graph_sums(placement: Placement, backbone: Backbone) -> GraphSums:
-    links = None if backbone.recipe.exact or backbone.recipe.n_neighbors is None else LINKS
-    distance = np.minimum(placement.distance, backbone.reach[placement.nearest[:, 0]])
+def graph_sums(placement: Placement, anchor_tree: AnchorTree) -> GraphSums:
+    links = (
+        None
+        if anchor_tree.settings.exact or anchor_tree.settings.n_neighbors is None
+        else OVERLAPS_PER_ANCHOR
+    )
+    distance = np.minimum(placement.distance, anchor_tree.reach[placement.nearest[:, 0]])
     discarded = np.fmin(placement.discarded, WILD_RADIUS**2)
     values = np.column_stack([np.ones_like(distance), distance, discarded])
-    totals = np.zeros((len(backbone.anchors), 3))
+    totals = np.zeros((len(anchor_tree.anchors), 3))
     overlap: Matrix | float = 0.0
-    for rows, z in backbone.tiles(placement):
+    for rows, z in anchor_tree.tiles(placement):
         totals += multiply_transposed(z, values[rows])
         overlap = overlap + (gram(z) if links is None else strongest_gram(z, links))
     return GraphSums(int(placement.present.sum()), totals, csr_array(overlap), links)
 
 
-def link(backbone: Backbone, sums: GraphSums) -> Graph:
+def link(anchor_tree: AnchorTree, sums: GraphSums) -> Graph:
     mass, overlap = sums.totals[:, 0].copy(), sums.overlap
     if sums.links is not None:
         between = overlap.maximum(overlap.T.tocsr())
@@ -104,4 +110,4 @@ def link(backbone: Backbone, sums: GraphSums) -> Graph:
     distance, discarded = (sums.totals[:, 1:] / np.maximum(mass, 1e-12)[:, None]).T.astype(
         np.float32, order="C"
     )
-    return Graph(backbone, sums.n_rows, mass, overlap, distance, discarded)
+    return Graph(anchor_tree, sums.n_rows, mass, overlap, distance, discarded)

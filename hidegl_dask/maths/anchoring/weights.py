@@ -2,9 +2,14 @@
 
 import numpy as np
 
+from hidegl_dask.maths.numerics.compiled import kernel
 from hidegl_dask.maths.numerics.search import squared_distances
-from hidegl_dask.maths.recipe import DECAY
 
+DECAY = 4.0
+"""A row's farthest anchor weighs e^-DECAY of its nearest."""
+
+_LAE_TOLERANCE = 1e-7
+_LAE_STEPS_PER_ANCHOR = 200
 # Below this, float32 weights would be denormal, and arithmetic on those is very slow.
 _LOWEST_EXPONENT = np.float32(-40)
 
@@ -31,3 +36,59 @@ def dense(points: np.ndarray, anchors: np.ndarray, bandwidth: float) -> np.ndarr
 def _normalised(weights: np.ndarray) -> np.ndarray:
     weights /= np.einsum("is->i", weights)[:, None]
     return weights
+
+
+@kernel
+def lae_weights(rows: np.ndarray, anchors: np.ndarray, nearest: np.ndarray) -> np.ndarray:
+    """Local anchor embedding: the z ≥ 0 with Σz = 1 that minimises |x - Σ_j z_j anchors[nearest_j]|².
+
+    rows is n x r, anchors k x r, nearest n x s; the result is n x s. As Σz = 1, the error is zᵀGz with
+    G the s x s Gram matrix of the offsets from x to its anchors, so the search never touches r again.
+    """
+    n, s = nearest.shape
+    weights = np.empty((n, s), np.float32)
+    offsets = np.empty((s, rows.shape[1]))
+    gram, z, slope = np.empty((s, s)), np.empty(s), np.empty(s)
+    for i in range(n):
+        for a in range(s):
+            anchor = anchors[nearest[i, a]]
+            for f in range(rows.shape[1]):
+                offsets[a, f] = anchor[f] - rows[i, f]
+            for b in range(a + 1):
+                product = 0.0
+                for f in range(rows.shape[1]):
+                    product += offsets[a, f] * offsets[b, f]
+                gram[a, b] = gram[b, a] = product
+        _minimise_on_simplex(gram, z, slope)
+        for a in range(s):
+            weights[i, a] = z[a]
+    return weights
+
+
+@kernel
+def _minimise_on_simplex(gram: np.ndarray, z: np.ndarray, slope: np.ndarray) -> None:
+    """Fill z with the minimiser of zᵀGz, and slope with Gz.
+
+    Each step moves the best amount of weight from the steepest anchor in use to the flattest one. At the
+    minimum their slopes are equal.
+    """
+    s = len(z)
+    for a in range(s):
+        z[a] = 1.0 if a == 0 else 0.0
+        slope[a] = gram[0, a]
+    for _ in range(_LAE_STEPS_PER_ANCHOR * s):
+        giver, taker = -1, 0
+        for a in range(s):
+            if z[a] > 0 and (giver < 0 or slope[a] > slope[giver]):
+                giver = a
+            if slope[a] < slope[taker]:
+                taker = a
+        gap = slope[giver] - slope[taker]
+        if not gap > _LAE_TOLERANCE * gram[0, 0]:
+            return
+        curvature = gram[giver, giver] + gram[taker, taker] - 2 * gram[giver, taker]
+        moved = z[giver] if gap >= curvature * z[giver] else gap / curvature
+        z[giver] -= moved
+        z[taker] += moved
+        for a in range(s):
+            slope[a] += moved * (gram[taker, a] - gram[giver, a])

@@ -6,11 +6,10 @@ from typing import Literal
 import numpy as np
 
 from hidegl_dask.errors import InputError
-from hidegl_dask.maths.features.axes import Axes, fit_axes
-from hidegl_dask.maths.features.cleaning import Cleaning, fit_cleaning
-from hidegl_dask.maths.features.filling import fill, fit_prototypes
+from hidegl_dask.maths.features.missing import Cleaning, fill, fit_cleaning, fit_prototypes
+from hidegl_dask.maths.features.pca import PrincipalAxes, fit_axes
 from hidegl_dask.maths.features.scaling import WILD_RADIUS, Scaling, fit_scaling, is_tame
-from hidegl_dask.maths.numerics.per_row import PerRow
+from hidegl_dask.maths.numerics.rows import PerRow
 from hidegl_dask.maths.numerics.search import squared_lengths
 
 Rank = int | Literal["auto"] | None
@@ -38,7 +37,7 @@ class Projection:
     scaling: Scaling
     prototypes: np.ndarray
     """Means of groups of scaled rows, to fill gaps from."""
-    axes: Axes | None
+    axes: PrincipalAxes | None
     """None keeps every feature."""
 
     @property

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hidegl_dask.maths.numerics.compiled import kernel
-from hidegl_dask.maths.numerics.sampling import thinned
+from hidegl_dask.maths.numerics.rows import thinned
 
 METRICS = ("euclidean", "cosine", "standardized")
 

@@ -4,8 +4,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csr_array
 
-from hidegl_dask.maths.anchoring.backbone import Backbone, Placement
-from hidegl_dask.maths.anchoring.graph import Graph, Labelled
+from hidegl_dask.maths.anchoring.anchor_tree import AnchorTree, Placement
+from hidegl_dask.maths.anchoring.graph import Graph, LabelledRows
 from hidegl_dask.maths.inference.scores import Scores
 from hidegl_dask.maths.inference.walk import Walk
 from hidegl_dask.maths.numerics.solvers import solve, solve_operator
@@ -16,18 +16,20 @@ _RIDGE = 1e-9
 _FEW_ANCHORS = 1024
 
 
-def degree_overlap(placement: Placement, backbone: Backbone, degrees: np.ndarray) -> csr_array:
+def degree_overlap(placement: Placement, anchor_tree: AnchorTree, degrees: np.ndarray) -> csr_array:
     """Zᵀ diag(deg) Z, for deg = Z · degrees."""
-    return csr_array(sum(gram(z, multiply(z, degrees[:, None])[:, 0]) for _, z in backbone.tiles(placement)))
+    return csr_array(
+        sum(gram(z, multiply(z, degrees[:, None])[:, 0]) for _, z in anchor_tree.tiles(placement))
+    )
 
 
-def solve_a(graph: Graph, walk: Walk, weighted: csr_array, labelled: Labelled, fidelity: float) -> Scores:
+def solve_a(graph: Graph, walk: Walk, weighted: csr_array, labelled: LabelledRows, fidelity: float) -> Scores:
     """Solve for A - 1/c, given `weighted` = Zᵀ diag(deg) Z."""
     overlap, k = graph.overlap, len(graph.mass)
     # B may be singular.
     own = 2 * weighted + fidelity * (overlap + diagonal(np.full(k, _RIDGE * graph.mass.mean())))
     rhs = fidelity * labelled.votes()
-    if k <= _FEW_ANCHORS or graph.backbone.recipe.n_neighbors is None:
+    if k <= _FEW_ANCHORS or graph.anchor_tree.settings.n_neighbors is None:
         # Iterating would be slower, and with dense Z the system is too badly conditioned for it.
         dense = overlap.toarray()
         coefficients = np.linalg.solve(own.toarray() - 2 * dense @ walk.toarray() @ dense, rhs)

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.linalg
 
-from hidegl_dask.maths.anchoring.graph import Graph, Labelled
+from hidegl_dask.maths.anchoring.graph import Graph, LabelledRows
 from hidegl_dask.maths.inference.scores import Scores
 from hidegl_dask.maths.numerics.sparse import diagonal, gram
 
@@ -15,7 +15,7 @@ MAX_ANCHORS = 10_000
 _RIDGE = 1e-4
 
 
-def solve_agr(graph: Graph, labelled: Labelled, smoothness: float) -> Scores:
+def solve_agr(graph: Graph, labelled: LabelledRows, smoothness: float) -> Scores:
     """A = (Z_lᵀZ_l + γ ZᵀLZ)⁻¹ Z_lᵀY_l, with each column divided by its class's mass, 1ᵀZA.
 
     Rows of W sum to 1, so ZᵀLZ = B - B diag(Zᵀ1)⁻¹ B with B = ZᵀZ.

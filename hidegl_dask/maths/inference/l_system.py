@@ -13,8 +13,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from hidegl_dask.maths.anchoring.backbone import Backbone, Placement
-from hidegl_dask.maths.anchoring.graph import Graph, Labelled
+from hidegl_dask.maths.anchoring.anchor_tree import AnchorTree, Placement
+from hidegl_dask.maths.anchoring.graph import Graph, LabelledRows
 from hidegl_dask.maths.anchoring.offsets import decode
 from hidegl_dask.maths.inference.scores import Scores, inverse_weights
 from hidegl_dask.maths.inference.walk import Walk
@@ -22,11 +22,14 @@ from hidegl_dask.maths.numerics import solvers
 from hidegl_dask.maths.numerics.solvers import Iterate, column_dots
 from hidegl_dask.maths.numerics.sparse import Matrix, diagonal, gram, multiply, multiply_transposed
 
+PUBLISHED_FIDELITY = 0.03
+"""λ2 of the published variants."""
+
 
 @dataclass(frozen=True)
 class LSystem:
     walk: Walk
-    labelled: Labelled
+    labelled: LabelledRows
     fidelity: float
     """λ2"""
     shares: np.ndarray | None
@@ -78,7 +81,9 @@ class LSystem:
         return sizes * solvers.solve(self.estimate, (residual / sizes).astype(np.float32), 0.02)
 
 
-def pose(graph: Graph, walk: Walk, labelled: Labelled, fidelity: float, shares: np.ndarray | None) -> LSystem:
+def pose(
+    graph: Graph, walk: Walk, labelled: LabelledRows, fidelity: float, shares: np.ndarray | None
+) -> LSystem:
     degrees = np.maximum(walk.degrees(graph), 1e-6)
     delta = 2 * degrees + fidelity
     unlabelled = (graph.overlap - csr_array(gram(labelled.weights))).maximum(0)
@@ -89,13 +94,13 @@ def pose(graph: Graph, walk: Walk, labelled: Labelled, fidelity: float, shares: 
     held = labelled.mass()
     image = held + fidelity * np.maximum(graph.mass - held, 1e-6) / delta
     estimate = diagonal((image + links @ degrees) / degrees) - links
-    tolerance = 1e-8 if graph.backbone.recipe.exact else 1e-4
+    tolerance = 1e-8 if graph.anchor_tree.settings.exact else 1e-4
     return LSystem(walk, labelled, fidelity, shares, delta, estimate.astype(np.float32), tolerance)
 
 
-def with_offsets(scores: Scores, slopes: np.ndarray, fidelity: float, backbone: Backbone) -> Scores:
+def with_offsets(scores: Scores, slopes: np.ndarray, fidelity: float, anchor_tree: AnchorTree) -> Scores:
     """Add the part of Y_u that is offsets · slopes. No two rows share it, so the graph leaves it be."""
-    return replace(scores, slopes=np.float32(fidelity) * decode(slopes.T, backbone.spread).T)
+    return replace(scores, slopes=np.float32(fidelity) * decode(slopes.T, anchor_tree.spread).T)
 
 
 def smoothed(z: Matrix, delta: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -112,10 +117,12 @@ def squared_norms(z: Matrix, values: np.ndarray) -> np.ndarray:
 
 
 def smoothed_rows(
-    placement: Placement, backbone: Backbone, delta: np.ndarray, values: np.ndarray
+    placement: Placement, anchor_tree: AnchorTree, delta: np.ndarray, values: np.ndarray
 ) -> np.ndarray:
-    return np.asarray(sum(smoothed(z, delta, values) for _, z in backbone.tiles(placement, values.shape[1])))
+    return np.asarray(
+        sum(smoothed(z, delta, values) for _, z in anchor_tree.tiles(placement, values.shape[1]))
+    )
 
 
-def row_norms(placement: Placement, backbone: Backbone, values: np.ndarray) -> np.ndarray:
-    return np.asarray(sum(squared_norms(z, values) for _, z in backbone.tiles(placement, values.shape[1])))
+def row_norms(placement: Placement, anchor_tree: AnchorTree, values: np.ndarray) -> np.ndarray:
+    return np.asarray(sum(squared_norms(z, values) for _, z in anchor_tree.tiles(placement, values.shape[1])))

@@ -8,7 +8,11 @@ from scipy.sparse import csr_array
 from hidegl_dask.maths.anchoring.graph import Graph
 from hidegl_dask.maths.numerics.solvers import solve
 from hidegl_dask.maths.numerics.sparse import diagonal, multiply
-from hidegl_dask.maths.recipe import TREE_WEIGHT
+
+DAMPING = 0.3
+"""α"""
+TREE_WEIGHT = 0.01
+"""η, as a multiple of the rows per anchor."""
 
 
 @dataclass(frozen=True)
@@ -50,4 +54,4 @@ def build_walk(graph: Graph, damping: float, tree_weight: float | None, approxim
     series = None
     if approximate:
         series = diagonal(1 / totals) @ (diagonal(totals) + steps) @ diagonal(1 / totals)
-    return Walk(diagonal(totals) - steps, series, 1e-11 if graph.backbone.recipe.exact else 1e-5)
+    return Walk(diagonal(totals) - steps, series, 1e-11 if graph.anchor_tree.settings.exact else 1e-5)

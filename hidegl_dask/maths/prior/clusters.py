@@ -9,8 +9,8 @@ import numpy as np
 from hidegl_dask.maths.numerics.threads import spread_over
 from hidegl_dask.maths.prior import diffusion
 from hidegl_dask.maths.prior.balance import balanced
+from hidegl_dask.maths.prior.diffusion_map import DiffusionMap
 from hidegl_dask.maths.prior.examples import Examples
-from hidegl_dask.maths.prior.smoothing import Smoothing
 
 ROUNDS = 7
 QUICK_ROUNDS = 3
@@ -45,23 +45,23 @@ class Attempt:
 
 
 def cluster(
-    smoothing: Smoothing, examples: Examples, attempt: Attempt, first: np.ndarray, quick: bool = False
+    diffusion_map: DiffusionMap, examples: Examples, attempt: Attempt, first: np.ndarray, quick: bool = False
 ) -> np.ndarray:
     """k x c probabilities. Each round smooths the last, corrects that towards the labels, and thresholds."""
     rounds = QUICK_ROUNDS if quick else ROUNDS
-    votes, rate = examples.votes(), diffusion.class_rate(smoothing, examples.n_classes)
+    votes, rate = examples.votes(), diffusion.class_rate(diffusion_map, examples.n_classes)
     held, correction, scores = votes.sum(axis=1, keepdims=True), np.zeros_like(votes), np.empty_like(votes)
-    guess = balanced(first, smoothing.weights, attempt.sizes, 50)
+    guess = balanced(first, diffusion_map.weights, attempt.sizes, 50)
 
     def rescore(time: float, contrast: float, block: Block) -> None:
-        smooth = diffusion.smooth(smoothing, guess[block], time)
+        smooth = diffusion.smooth(diffusion_map, guess[block], time)
         misses = PULL * (votes[block] - held * smooth)
-        correction[block] = diffusion.settle(smoothing, correction[block], misses, rate + PULL * held, 10)
+        correction[block] = diffusion.settle(diffusion_map, correction[block], misses, rate + PULL * held, 10)
         scores[block] = contrast * (smooth + CORRECTION * correction[block])
 
     for time, contrast, firmness in _schedule(attempt, rate * examples.per_class, rounds):
         spread_over(partial(rescore, time, contrast), _blocks(examples))
-        guess = balanced(scores, smoothing.weights, attempt.sizes, firmness)
+        guess = balanced(scores, diffusion_map.weights, attempt.sizes, firmness)
     return guess
 
 
@@ -74,20 +74,22 @@ def _schedule(attempt: Attempt, label_rate: float, rounds: int) -> Iterator[tupl
         yield diffusion.SHORT_TIME * longest**early, contrast, attempt.firmness * 10**heat
 
 
-def first_scores(smoothing: Smoothing, examples: Examples) -> np.ndarray:
+def first_scores(diffusion_map: DiffusionMap, examples: Examples) -> np.ndarray:
     """k x c, from spreading the labels along the walk."""
-    votes, rate = examples.votes(), diffusion.class_rate(smoothing, examples.n_classes)
-    return np.hstack(spread_over(lambda block: _reach(smoothing, votes[block], rate), _blocks(examples)))
+    votes, rate = examples.votes(), diffusion.class_rate(diffusion_map, examples.n_classes)
+    return np.hstack(spread_over(lambda block: _reach(diffusion_map, votes[block], rate), _blocks(examples)))
 
 
 def _blocks(examples: Examples) -> list[Block]:
     return [np.s_[:, at : at + _COLUMNS] for at in range(0, examples.n_classes, _COLUMNS)]
 
 
-def _reach(smoothing: Smoothing, votes: np.ndarray, rate: float) -> np.ndarray:
+def _reach(diffusion_map: DiffusionMap, votes: np.ndarray, rate: float) -> np.ndarray:
     """From T = (I - walk + rate)⁻¹ votes. log T follows the nearest label; T speaks for far regions."""
-    slow = smoothing.modes @ (smoothing.modes.T @ votes / (smoothing.rates + rate)[:, None])
-    degrees = smoothing.degrees[:, None]
-    reach = diffusion.settle(smoothing, slow, votes / degrees, np.full_like(degrees, rate), 24).clip(1e-20)
-    reach /= smoothing.weights @ reach
-    return 1.5 * np.log(reach + 0.01) + (reach - 1) / (smoothing.weights @ np.abs(reach - 1) + 1e-6)
+    slow = diffusion_map.modes @ (diffusion_map.modes.T @ votes / (diffusion_map.rates + rate)[:, None])
+    degrees = diffusion_map.degrees[:, None]
+    reach = diffusion.settle(diffusion_map, slow, votes / degrees, np.full_like(degrees, rate), 24).clip(
+        1e-20
+    )
+    reach /= diffusion_map.weights @ reach
+    return 1.5 * np.log(reach + 0.01) + (reach - 1) / (diffusion_map.weights @ np.abs(reach - 1) + 1e-6)

@@ -4,37 +4,37 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from hidegl_dask.maths.numerics.sparse import diagonal, multiply
-from hidegl_dask.maths.prior.smoothing import Smoothing
+from hidegl_dask.maths.prior.diffusion_map import DiffusionMap
 
 SHORT_TIME = 26
 """The steps of the walk that `smooth` makes with its 10 products."""
 
 
-def class_rate(smoothing: Smoothing, n_classes: int) -> float:
+def class_rate(diffusion_map: DiffusionMap, n_classes: int) -> float:
     """The rate of the slowest mode that would have to split a class, extrapolated past the modes at hand."""
-    known = min(n_classes, len(smoothing.rates) - 1)
-    return float(np.clip(smoothing.rates[known] * n_classes / max(known, 1), 1e-5, 0.3))
+    known = min(n_classes, len(diffusion_map.rates) - 1)
+    return float(np.clip(diffusion_map.rates[known] * n_classes / max(known, 1), 1e-5, 0.3))
 
 
-def smooth(smoothing: Smoothing, values: np.ndarray, time: float) -> np.ndarray:
+def smooth(diffusion_map: DiffusionMap, values: np.ndarray, time: float) -> np.ndarray:
     """Roughly walk^time · values, for a time of SHORT_TIME or more."""
-    values = _repeat(smoothing.walk, values, None, 10, momentum=0.5)
-    left = np.exp((SHORT_TIME - time) * smoothing.rates)[:, None]
-    slow = smoothing.modes.T @ (smoothing.degrees[:, None] * values)
-    return left[-1] * values + smoothing.modes @ ((left - left[-1]) * slow)
+    values = _repeat(diffusion_map.walk, values, None, 10, momentum=0.5)
+    left = np.exp((SHORT_TIME - time) * diffusion_map.rates)[:, None]
+    slow = diffusion_map.modes.T @ (diffusion_map.degrees[:, None] * values)
+    return left[-1] * values + diffusion_map.modes @ ((left - left[-1]) * slow)
 
 
 def settle(
-    smoothing: Smoothing, start: np.ndarray, source: np.ndarray, leak: np.ndarray, steps: int
+    diffusion_map: DiffusionMap, start: np.ndarray, source: np.ndarray, leak: np.ndarray, steps: int
 ) -> np.ndarray:
     """Steps from `start` towards the X with (I - walk + diag(leak)) X = source. `leak` is k x 1."""
     kept = 1 / (1 + leak)
-    return _repeat(diagonal(kept[:, 0]) @ smoothing.walk, start, kept * source, steps, momentum=0.7)
+    return _repeat(diagonal(kept[:, 0]) @ diffusion_map.walk, start, kept * source, steps, momentum=0.7)
 
 
-def nearby(smoothing: Smoothing, values: np.ndarray) -> np.ndarray:
+def nearby(diffusion_map: DiffusionMap, values: np.ndarray) -> np.ndarray:
     """walk³ · values"""
-    return multiply(smoothing.walk, multiply(smoothing.walk, multiply(smoothing.walk, values)))
+    return multiply(diffusion_map.walk, multiply(diffusion_map.walk, multiply(diffusion_map.walk, values)))
 
 
 def _repeat(

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hidegl_dask.maths.anchoring.graph import Graph, Labelled
+from hidegl_dask.maths.anchoring.graph import Graph, LabelledRows
 from hidegl_dask.maths.numerics.sparse import multiply
 from hidegl_dask.maths.prior import clusters, geometric, pooling, sizes
 from hidegl_dask.maths.prior.balance import softmax
+from hidegl_dask.maths.prior.diffusion_map import DiffusionMap
 from hidegl_dask.maths.prior.examples import Examples
 from hidegl_dask.maths.prior.logistic import logistic
-from hidegl_dask.maths.prior.smoothing import Smoothing
 
 FOLDS = 5
 ENOUGH_HELD_OUT = 1000
@@ -42,7 +42,7 @@ class Prior:
     """l x c cross-validated probabilities. NaN for a class's only label, and in folds that were not run."""
     chosen: dict[str, float]
 
-    def chances(self, rows: Labelled) -> np.ndarray:
+    def chances(self, rows: LabelledRows) -> np.ndarray:
         return softmax(ODDS_PER_SHARE * (multiply(rows.weights, self.shares) + rows.offsets @ self.slopes))
 
 
@@ -61,28 +61,28 @@ class _Opinions:
 
 
 def estimate_prior(
-    graph: Graph, smoothing: Smoothing, labelled: Labelled, class_shares: np.ndarray | None
+    graph: Graph, diffusion_map: DiffusionMap, labelled: LabelledRows, class_shares: np.ndarray | None
 ) -> Prior:
-    examples, directions = Examples.of(labelled), geometric.directions(smoothing)
-    nearest = geometric.nearest_label(smoothing, examples)
-    found = sizes.tightest(smoothing, graph.overlap, examples, nearest, class_shares)
+    examples, directions = Examples.of(labelled), geometric.directions(diffusion_map)
+    nearest = geometric.nearest_label(diffusion_map, examples)
+    found = sizes.tightest(diffusion_map, graph.overlap, examples, nearest, class_shares)
 
     def consult(known: Examples, guess: np.ndarray, nearest: np.ndarray) -> _Opinions:
-        planes, slopes = logistic(graph.backbone, known)
-        centroids = geometric.centroids(smoothing, directions, known)
+        planes, slopes = logistic(graph.anchor_tree, known)
+        centroids = geometric.centroids(diffusion_map, directions, known)
         return _Opinions([np.log(guess + FLOOR), centroids, planes, np.log(nearest + FLOOR)], slopes)
 
     def consult_afresh(known: Examples) -> _Opinions:
-        first = clusters.first_scores(smoothing, known)
-        guess = clusters.cluster(smoothing, known, found.attempt, first, quick=True)
-        return consult(known, guess, geometric.nearest_label(smoothing, known))
+        first = clusters.first_scores(diffusion_map, known)
+        guess = clusters.cluster(diffusion_map, known, found.attempt, first, quick=True)
+        return consult(known, guess, geometric.nearest_label(diffusion_map, known))
 
     tried, held_scores = _cross_validate(consult_afresh, examples)
     opinions = consult(examples, found.guess, nearest)
     # Small classes split into tight pieces by chance, and few unlabelled rows add little to the labels.
     leakage = found.leakage + (examples.n_classes + len(examples)) / graph.mass.sum()
     leakage += 0 if len(tried) else UNTESTED_LEAKAGE * found.gapless**2
-    prominence = geometric.prominence(smoothing, opinions.on_anchors[pooling.CENTROIDS])
+    prominence = geometric.prominence(diffusion_map, opinions.on_anchors[pooling.CENTROIDS])
     weights = pooling.expected_weights(leakage, prominence, examples.per_class)
     held_out = np.full((len(examples), examples.n_classes), np.nan, np.float32)
     if len(tried):

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 from scipy.sparse import csr_array
 
-from hidegl_dask.maths.anchoring.graph import Labelled
+from hidegl_dask.maths.anchoring.graph import LabelledRows
 from hidegl_dask.maths.numerics.sparse import from_rows, multiply
 from hidegl_dask.maths.numerics.threads import spread_over
 
@@ -27,7 +27,7 @@ class Examples:
     """X_l - Z_l·C, l x r."""
 
     @classmethod
-    def of(cls, labelled: Labelled) -> "Examples":
+    def of(cls, labelled: LabelledRows) -> "Examples":
         weights = csr_array(labelled.weights, dtype=np.float32)
         return cls(weights, labelled.codes, labelled.n_classes, labelled.offsets)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hidegl_dask.maths.anchoring.backbone import Backbone
+from hidegl_dask.maths.anchoring.anchor_tree import AnchorTree
 from hidegl_dask.maths.anchoring.offsets import LEAST_SPREAD
 from hidegl_dask.maths.prior.balance import softmax
 from hidegl_dask.maths.prior.examples import Examples
@@ -16,16 +16,16 @@ STEPS = 60
 _MOST_CELLS = 400_000
 
 
-def logistic(backbone: Backbone, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
+def logistic(anchor_tree: AnchorTree, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
     """Multinomial regression with an L2 penalty: its k x c scores on the anchors, and its r x c slopes."""
     examples = examples.thinned(_MOST_CELLS // examples.n_classes)
-    points, scales = examples.read(backbone.anchors) + examples.offsets, scales_for(backbone.spread)
+    points, scales = examples.read(anchor_tree.anchors) + examples.offsets, scales_for(anchor_tree.spread)
     centre = points.mean(axis=0)
     fitted = _regress(
         np.column_stack([(points - centre) * scales, np.ones(len(points), np.float32)]), examples
     )
     slopes = scales[:, None] * fitted[:-1]
-    return backbone.anchors @ slopes + (fitted[-1] - centre @ slopes), slopes
+    return anchor_tree.anchors @ slopes + (fitted[-1] - centre @ slopes), slopes
 
 
 def scales_for(spread: np.ndarray) -> np.ndarray:

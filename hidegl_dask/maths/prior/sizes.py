@@ -8,8 +8,8 @@ from scipy.sparse import csr_array
 from hidegl_dask.maths.numerics.sparse import from_rows
 from hidegl_dask.maths.prior import clusters
 from hidegl_dask.maths.prior.clusters import Attempt
+from hidegl_dask.maths.prior.diffusion_map import DiffusionMap
 from hidegl_dask.maths.prior.examples import Examples
-from hidegl_dask.maths.prior.smoothing import Smoothing
 
 FIRMNESS = 1.5
 """How firmly the classes keep to their sizes at one label per class. More labels speak for themselves."""
@@ -33,18 +33,18 @@ class Clustering:
 
 
 def tightest(
-    smoothing: Smoothing,
+    diffusion_map: DiffusionMap,
     overlap: csr_array,
     examples: Examples,
     nearest: np.ndarray,
     shares: np.ndarray | None,
 ) -> Clustering:
     """Of several attempts, the one whose clusters have the smallest normalised cut."""
-    first = clusters.first_scores(smoothing, examples)
-    by_walk = np.bincount(first.argmax(axis=1), smoothing.weights, examples.n_classes)
-    regions = (by_walk + smoothing.weights @ nearest) / 2 + 1e-9
+    first = clusters.first_scores(diffusion_map, examples)
+    by_walk = np.bincount(first.argmax(axis=1), diffusion_map.weights, examples.n_classes)
+    regions = (by_walk + diffusion_map.weights @ nearest) / 2 + 1e-9
     rivals = _attempts(examples, regions, shares)
-    guesses = examples.each(lambda attempt: clusters.cluster(smoothing, examples, attempt, first), rivals)
+    guesses = examples.each(lambda attempt: clusters.cluster(diffusion_map, examples, attempt, first), rivals)
     if shares is None:
         # Where the rows have no gaps, the rounds can end on a worse border than the nearest label's.
         rivals, guesses = [*rivals, rivals[0]], [*guesses, nearest]

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hidegl_dask.maths.anchoring.graph import Graph, Labelled
+from hidegl_dask.maths.anchoring.graph import Graph, LabelledRows
 from hidegl_dask.maths.inference.scores import Scores
-from hidegl_dask.maths.prior import ODDS_PER_SHARE, Prior, Smoothing
+from hidegl_dask.maths.prior import ODDS_PER_SHARE, DiffusionMap, Prior
 from hidegl_dask.maths.prior.balance import softmax
 from hidegl_dask.maths.trust.slow_modes import clusteredness
 
@@ -40,12 +40,12 @@ class Calibration:
 
 
 def calibrate(
-    graph: Graph, smoothing: Smoothing, labelled: Labelled, prior: Prior, scores: Scores
+    graph: Graph, diffusion_map: DiffusionMap, labelled: LabelledRows, prior: Prior, scores: Scores
 ) -> Calibration:
     """Make the mean confidence equal the chance that the cross-validated prior gives to the same classes."""
     count = min(_SAMPLE_ROWS, max(64, _SAMPLE_CELLS // labelled.n_classes))
     sample = np.searchsorted(graph.mass.cumsum(), (np.arange(count) + 0.5) / count * graph.mass.sum())
-    relative = graph.backbone.recipe.exact
+    relative = graph.anchor_tree.settings.exact
     if relative:
         # A published variant's coefficients mean little one by one, so read them as an anchor's rows do.
         odds = _relative(scores.of(graph.overlap[sample]))
@@ -55,7 +55,7 @@ def calibrate(
     tried = np.flatnonzero(~np.isnan(prior.held_out[:, 0]))
     tried = tried[:: 1 + len(tried) // (2 * count)]
     temperature = _temperature(prior.held_out[tried], labelled.codes[tried])
-    clustered = clusteredness(smoothing, prior.shares)
+    clustered = clusteredness(diffusion_map, prior.shares)
     # The folds lack a fifth of the labels. That tells most where a few labels must reach many clusters.
     temperature /= 1 + _GAIN_FROM_ALL_LABELS * clustered * min(
         10 * labelled.n_classes / len(labelled.codes), 1

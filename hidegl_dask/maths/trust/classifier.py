@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hidegl_dask.maths.anchoring.backbone import Backbone, Placement
+from hidegl_dask.maths.anchoring.anchor_tree import AnchorTree, Placement
 from hidegl_dask.maths.inference.scores import Scores
 from hidegl_dask.maths.trust.calibration import Calibration
 from hidegl_dask.maths.trust.novelty import Novelty
@@ -31,7 +31,7 @@ NONE_KNOWN = Known(np.zeros(0, np.int64), np.zeros(0, np.int64))
 
 @dataclass(frozen=True)
 class Classifier:
-    backbone: Backbone
+    anchor_tree: AnchorTree
     scores: Scores
     calibration: Calibration
     novelty: Novelty
@@ -58,7 +58,7 @@ class Classifier:
         return {name: np.concatenate([tile[name] for tile in tiles]) for name in tiles[0]}
 
     def _tiles(self, placement: Placement, known: Known) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for rows, z in self.backbone.tiles(placement, self.n_classes):
+        for rows, z in self.anchor_tree.tiles(placement, self.n_classes):
             novelty = self.novelty.of(placement[rows]).astype(np.float32)
             scores = self.scores.of(z, placement.offsets[rows])
             probabilities = self.calibration.probabilities(scores, novelty).astype(np.float32, copy=False)

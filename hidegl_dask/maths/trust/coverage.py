@@ -4,7 +4,7 @@ import numpy as np
 
 from hidegl_dask.maths.numerics.search import divide, find_nearest, squared_distances
 from hidegl_dask.maths.numerics.sparse import multiply
-from hidegl_dask.maths.prior import Smoothing
+from hidegl_dask.maths.prior import DiffusionMap
 
 _SKETCH = 128
 _STEPS = 30
@@ -15,15 +15,15 @@ _WIDEST_GAP = 0.8
 """The squared distance past which a label tells nothing of a row."""
 
 
-def embed(smoothing: Smoothing, clusteredness: float) -> np.ndarray:
+def embed(diffusion_map: DiffusionMap, clusteredness: float) -> np.ndarray:
     """Places for the anchors, near each other where both their features and their random walks are alike.
 
     The walks count for less where the classes are not clusters.
     """
-    noise = np.random.default_rng(0).standard_normal((len(smoothing.degrees), _SKETCH), np.float32)
+    noise = np.random.default_rng(0).standard_normal((len(diffusion_map.degrees), _SKETCH), np.float32)
     walks, features = (
-        _diffused(smoothing, noise, _STEPS),
-        _diffused(smoothing, smoothing.features, _FEATURE_STEPS),
+        _diffused(diffusion_map, noise, _STEPS),
+        _diffused(diffusion_map, diffusion_map.features, _FEATURE_STEPS),
     )
     return np.hstack([min(2 * clusteredness, 1) ** 0.5 * walks, features]) * 0.5**0.5
 
@@ -47,10 +47,10 @@ def cover(points: np.ndarray, weights: np.ndarray, labelled: np.ndarray, count: 
     return chosen
 
 
-def _diffused(smoothing: Smoothing, values: np.ndarray, steps: int) -> np.ndarray:
+def _diffused(diffusion_map: DiffusionMap, values: np.ndarray, steps: int) -> np.ndarray:
     """Scaled to length 1, so that no outlier is worth more than a few ordinary rows."""
     for _ in range(steps):
-        values = multiply(smoothing.walk, values)
+        values = multiply(diffusion_map.walk, values)
     return values / np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-20)
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from hidegl_dask.maths.anchoring.backbone import Backbone
+from hidegl_dask.maths.anchoring.anchor_tree import AnchorTree
 from hidegl_dask.maths.numerics.search import find_nearest
-from hidegl_dask.maths.prior import Smoothing
+from hidegl_dask.maths.prior import DiffusionMap
 from hidegl_dask.maths.trust.slow_modes import diffusion_places
 
 _NEIGHBOURS = 8
@@ -12,18 +12,20 @@ _STEPS = 800
 _RIVALS = 4
 
 
-def lay_out(backbone: Backbone, smoothing: Smoothing) -> np.ndarray:
+def lay_out(anchor_tree: AnchorTree, diffusion_map: DiffusionMap) -> np.ndarray:
     """k x 2. From a spectral start, each anchor is drawn to its neighbours and pushed from others."""
-    k, rank = backbone.anchors.shape
+    k, rank = anchor_tree.anchors.shape
     if rank <= 2 or k <= 2:
-        return np.pad(backbone.anchors[:, :2], ((0, 0), (0, max(2 - rank, 0))))
-    places = diffusion_places(smoothing)
+        return np.pad(anchor_tree.anchors[:, :2], ((0, 0), (0, max(2 - rank, 0))))
+    places = diffusion_places(diffusion_map)
     centred = places - places.mean(axis=0)
     start = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -2:]
     points = (start[:, 1] + 1j * start[:, 0]) * 4 / max(start.std(), 1e-12)
     if k > _NEIGHBOURS:
-        neighbours, _ = find_nearest(backbone.anchors, backbone.anchors, _NEIGHBOURS + 1, backbone.cells)
-        points = _settle(points.astype(np.complex64), neighbours[:, 1:], backbone.recipe.seed)
+        neighbours, _ = find_nearest(
+            anchor_tree.anchors, anchor_tree.anchors, _NEIGHBOURS + 1, anchor_tree.cells
+        )
+        points = _settle(points.astype(np.complex64), neighbours[:, 1:], anchor_tree.settings.seed)
     return np.column_stack([points.real, points.imag])
 
 

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
-from hidegl_dask.maths.anchoring.backbone import Placement
+from hidegl_dask.maths.anchoring.anchor_tree import Placement
 from hidegl_dask.maths.anchoring.graph import Graph
 from hidegl_dask.maths.numerics.search import divide, find_nearest, squared_lengths
-from hidegl_dask.maths.prior import Smoothing
+from hidegl_dask.maths.prior import DiffusionMap
 from hidegl_dask.maths.trust.slow_modes import diffusion_places
 
 # A path's cost is the sum of its steps to this power, so that its widest gap decides it.
@@ -41,9 +41,9 @@ class Novelty:
             return np.maximum(1 - 1 / (1 + np.square(squares**2)), self.remoteness[anchor])
 
 
-def measure_novelty(graph: Graph, smoothing: Smoothing, labelled_anchors: np.ndarray) -> Novelty:
+def measure_novelty(graph: Graph, diffusion_map: DiffusionMap, labelled_anchors: np.ndarray) -> Novelty:
     sources = np.unique(labelled_anchors)
-    places = diffusion_places(smoothing)
+    places = diffusion_places(diffusion_map)
     squares = find_nearest(places, places[sources], 1, divide(places[sources]))[1][:, 0]
     return replace(
         measure_distance(graph, sources), remoteness=_MOST_REMOTE * np.sqrt(squares.clip(0, 2) / 2)
@@ -52,7 +52,7 @@ def measure_novelty(graph: Graph, smoothing: Smoothing, labelled_anchors: np.nda
 
 def measure_distance(graph: Graph, labelled_anchors: np.ndarray | None = None) -> Novelty:
     """With no labels, every anchor in a region of ordinary density stands in for one."""
-    spacing = np.maximum(graph.backbone.spacing, graph.distance).astype(np.float64)
+    spacing = np.maximum(graph.anchor_tree.spacing, graph.distance).astype(np.float64)
     typical, margin = _typical_and_margin(spacing, graph.mass, least=2)
     limit = np.maximum(margin * typical, np.sqrt(margin) * spacing)
     # In one or two dimensions, chance alone leaves gaps of many spacings.

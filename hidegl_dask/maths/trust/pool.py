@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hidegl_dask.maths.anchoring.backbone import Placement
+from hidegl_dask.maths.anchoring.anchor_tree import Placement
 
 
 @dataclass(frozen=True)

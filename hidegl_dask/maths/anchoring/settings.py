@@ -1,34 +1,24 @@
-"""A fit's settings in the terms of the mathematics, and the constants of the default method."""
+"""The settings that shape the graph, and how many anchors the features call for."""
 
 from dataclasses import dataclass
 from math import inf
 from typing import Literal
 
-from hidegl_dask.maths.rank import choose_anchor_count
+import numpy as np
 
 NEIGHBOURS = 8
 PUBLISHED_NEIGHBOURS = 5
-DECAY = 4.0
-"""A row's farthest anchor weighs e^-DECAY of its nearest."""
-REACH = 9.0
-"""How far an anchor's links extend, as a multiple of its squared spacing."""
-TREE_PULL = 0.05
-"""λ1, as a multiple of the rows per anchor."""
-TREE_WEIGHT = 0.01
-"""η, as a multiple of the rows per anchor."""
-DAMPING = 0.3
-"""α"""
-FIDELITY = 0.03
-"""λ2 of the published variants."""
-LINKS = 64
-"""How many entries of ZᵀZ each anchor keeps in the default variant."""
-
 DENSE_ANCHORS = 500
 PUBLISHED_ANCHORS = 2048
+MOST_ANCHORS = 32_768
+
+_FEWEST_ANCHORS = 256
+_ROWS_PER_ANCHOR = 5
+_ANCHORS_PER_SQUARED_DIMENSION = 50
 
 
 @dataclass(frozen=True)
-class Recipe:
+class GraphSettings:
     """All that shapes the graph. A None stands for a value that is chosen from the features."""
 
     metric: str
@@ -65,3 +55,23 @@ class Recipe:
         if not self.refine:
             return 0
         return 20 if self.n_neighbors is None else 3 if self.exact else 1
+
+
+def effective_dimension(points: np.ndarray) -> float:
+    """How many directions the points spread in: (Σλ)² / Σλ² of their covariance, with far points drawn in."""
+    offsets = points - np.median(points, axis=0)
+    directions = offsets / np.maximum(np.linalg.norm(offsets, axis=1, keepdims=True), 1e-30)
+    directions -= directions.mean(axis=0)
+    scatter = (directions.T @ directions).astype(np.float64)
+    return float(scatter.trace() ** 2 / max((scatter**2).sum(), 1e-30))
+
+
+def choose_anchor_count(n_rows: int, dimension: float) -> int:
+    """An anchor for every few rows, or up to one a row where the rows spread in many directions.
+
+    In few dimensions, averaging rows shows where they are dense. In many, it mostly loses what they hold.
+    """
+    wanted = max(n_rows / _ROWS_PER_ANCHOR, _ANCHORS_PER_SQUARED_DIMENSION * dimension**2, _FEWEST_ANCHORS)
+    # Past half of the most, anchors are worth their time only where each still has many rows.
+    affordable = np.clip(n_rows / 32, MOST_ANCHORS // 2, MOST_ANCHORS)
+    return int(max(1, min(wanted, n_rows, affordable)))

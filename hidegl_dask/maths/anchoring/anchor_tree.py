@@ -7,13 +7,15 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from hidegl_dask.maths.anchoring import offsets, weights
-from hidegl_dask.maths.anchoring.lae import lae_weights
+from hidegl_dask.maths.anchoring.settings import GraphSettings
 from hidegl_dask.maths.anchoring.tree import spanning_tree
 from hidegl_dask.maths.features.projection import Points
-from hidegl_dask.maths.numerics.per_row import PerRow
+from hidegl_dask.maths.numerics.rows import PerRow
 from hidegl_dask.maths.numerics.search import Cells, divide, find_nearest
 from hidegl_dask.maths.numerics.sparse import Matrix, from_rows, multiply
-from hidegl_dask.maths.recipe import REACH, Recipe
+
+REACH = 9.0
+"""How far an anchor's links extend, as a multiple of its squared spacing."""
 
 _TREE_NEIGHBOURS = 10
 _SPACING_NEIGHBOUR = 3
@@ -45,8 +47,8 @@ class Placement(PerRow):
 
 
 @dataclass(frozen=True)
-class Backbone:
-    recipe: Recipe
+class AnchorTree:
+    settings: GraphSettings
     anchors: np.ndarray
     """C, k x r float32."""
     tree: csr_array
@@ -62,7 +64,7 @@ class Backbone:
     @property
     def reach(self) -> np.ndarray:
         """The squared distance past which an anchor lets go, so that islands and wild rows stay apart."""
-        return np.full_like(self.spacing, np.inf) if self.recipe.exact else REACH * self.spacing
+        return np.full_like(self.spacing, np.inf) if self.settings.exact else REACH * self.spacing
 
     def place(self, points: Points) -> Placement:
         placement = self.weigh(points)
@@ -74,11 +76,11 @@ class Backbone:
 
     def weigh(self, points: Points) -> Placement:
         """`place` without the offsets."""
-        coordinates, count = points.coordinates, self.recipe.n_neighbors
+        coordinates, count = points.coordinates, self.settings.n_neighbors
         nearest, distances = find_nearest(coordinates, self.anchors, count or 1, self.cells)
-        if self.recipe.weights == "lae":
-            entries = lae_weights(coordinates, self.anchors, nearest)
-        elif self.recipe.weights == "gaussian":
+        if self.settings.weights == "lae":
+            entries = weights.lae_weights(coordinates, self.anchors, nearest)
+        elif self.settings.weights == "gaussian":
             entries = weights.gaussian(distances, self.bandwidth)
         else:
             linked = distances <= np.maximum(self.reach[nearest], REACH * distances[:, :1])
@@ -98,29 +100,29 @@ class Backbone:
 
     def z(self, placement: Placement) -> Matrix:
         """Z for these rows, in one piece."""
-        if self.recipe.n_neighbors is not None:
+        if self.settings.n_neighbors is not None:
             return from_rows(placement.nearest, placement.weights, len(self.anchors))
         # The one stored weight is 1, or 0 for a row that is left out.
         return weights.dense(placement.coordinates, self.anchors, self.bandwidth) * placement.weights
 
     def tiles(self, placement: Placement, columns: int = 1) -> Iterator[tuple[slice, Matrix]]:
         """Z in pieces, each small enough to multiply into `columns` columns in little memory."""
-        width = max(columns // 4, 1 if self.recipe.n_neighbors else len(self.anchors))
+        width = max(columns // 4, 1 if self.settings.n_neighbors else len(self.anchors))
         step = max(256, _DENSE_TILE // width)
         for start in range(0, len(placement), step):
             rows = slice(start, start + step)
             yield rows, self.z(placement[rows])
 
 
-def span(recipe: Recipe, anchors: np.ndarray, bandwidth: float, spread: np.ndarray) -> Backbone:
+def span(settings: GraphSettings, anchors: np.ndarray, bandwidth: float, spread: np.ndarray) -> AnchorTree:
     """Join the anchors by their minimum spanning tree, and index them for search."""
-    cells = None if recipe.exact else divide(anchors)
+    cells = None if settings.exact else divide(anchors)
     neighbours, distances = find_nearest(anchors, anchors, _TREE_NEIGHBOURS, cells)
     spacing = distances[:, min(_SPACING_NEIGHBOUR, distances.shape[1] - 1)]
-    return Backbone(
-        recipe,
+    return AnchorTree(
+        settings,
         anchors,
-        spanning_tree(anchors, neighbours, distances, recipe.exact),
+        spanning_tree(anchors, neighbours, distances, settings.exact),
         np.maximum(spacing, max(np.median(spacing), 1e-12)),
         cells,
         bandwidth,

@@ -14,19 +14,19 @@ from dask.sizeof import sizeof
 MEMORY_BYTES = 256 * 2**20
 
 
-class Shelf:
+class SpillBuffer:
     """Its file has no name, so the system takes it back even if the process is killed."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._room = MEMORY_BYTES
+        self._free_bytes = MEMORY_BYTES
 
     def put(self, value: Any) -> Callable[[], Any]:
         """Store `value`, and return the function that gives it back."""
         with self._lock:
-            if (size := sizeof(value)) <= self._room:
-                self._room -= size
-                return partial(same, value)
+            if (size := sizeof(value)) <= self._free_bytes:
+                self._free_bytes -= size
+                return partial(identity, value)
             offset = self._file.seek(0, 2)
             pickle.dump(value, self._file, protocol=5)
             self._file.flush()
@@ -45,16 +45,16 @@ class Shelf:
 
 
 class _Spilled:
-    def __init__(self, shelf: Shelf, offset: int) -> None:
-        self._shelf, self._offset = shelf, offset
+    def __init__(self, buffer: SpillBuffer, offset: int) -> None:
+        self._buffer, self._offset = buffer, offset
 
     def __call__(self) -> Any:
-        return self._shelf.read(self._offset)
+        return self._buffer.read(self._offset)
 
     def __reduce__(self) -> tuple:
         # A cluster that was started after the fit cannot see our file.
-        return partial, (same, self())
+        return partial, (identity, self())
 
 
-def same(value: Any) -> Any:
+def identity(value: Any) -> Any:
     return value

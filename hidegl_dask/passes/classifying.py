@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from dask.delayed import Delayed
 
-from hidegl_dask.maths.anchoring.backbone import Placement
+from hidegl_dask.maths.anchoring.anchor_tree import Placement
 from hidegl_dask.maths.trust.classifier import Classifier, Columns, Known
 from hidegl_dask.passes.batches import Batches
 from hidegl_dask.passes.partition import regular
@@ -34,12 +34,12 @@ class Tally:
         )
 
 
-def judge(
+def classify(
     function: Callable, rows: Batches, sizes: Sequence[int], classifier: Delayed, known: Known, *options: Any
 ) -> list[Delayed]:
     """A method of `Classifier`, later, on blocks of these `sizes`."""
     return [
-        task(_judge, function, classifier, part, span, known.within(start, start + size), *options)
+        task(_classify, function, classifier, part, span, known.within(start, start + size), *options)
         for (part, span, start), size in zip(rows.split(sizes), sizes, strict=True)
     ]
 
@@ -64,7 +64,7 @@ def tally(verdicts: Sequence[Delayed], n_classes: int) -> Tally:
     return fetch(total([task(_tally, block, n_classes) for block in verdicts]))[0]
 
 
-def _judge(function: Callable, classifier: Classifier, batch: Placement, span: slice, *rest: Any) -> Any:
+def _classify(function: Callable, classifier: Classifier, batch: Placement, span: slice, *rest: Any) -> Any:
     return function(classifier, batch[span], *rest)
 
 

@@ -1,4 +1,4 @@
-"""Records that hold one entry for each row."""
+"""Records that hold one entry for each row, and samples of rows."""
 
 from typing import Self
 
@@ -19,3 +19,14 @@ class PerRow:
             return self
         fields = zip(*(vars(piece).values() for piece in (self, *others)), strict=True)
         return type(self)(*map(np.concatenate, fields))
+
+
+def drawn(start: int, size: int, share: float, seed: int) -> np.ndarray:
+    """Which rows from `start` on are in a random `share`. A row's lot does not depend on the chunks."""
+    rng = np.random.Generator(np.random.PCG64(seed).advance(start))
+    return rng.random(size) < share
+
+
+def thinned(rows: np.ndarray, most: int) -> np.ndarray:
+    """At most `most` evenly spaced rows."""
+    return rows[:: max(1, -(-len(rows) // most))]

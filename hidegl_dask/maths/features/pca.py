@@ -1,4 +1,4 @@
-"""The principal axes of the scaled rows."""
+"""The principal axes of the scaled rows, and how many of them to keep."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -7,13 +7,20 @@ import numpy as np
 import scipy.linalg
 
 from hidegl_dask.maths.numerics.search import squared_lengths
-from hidegl_dask.maths.rank import choose_rank
 
 _SKETCH = 512
+_SMALLEST_CUT = 32
+_MOST_COMPONENTS = 256
+_LARGE_INPUT = 250_000
+_RANKS_IF_LARGE = (50, 128)
+_KEPT_VARIANCE = 0.8
+_NOISE_MARGIN = 1.25
+_STEP = 1.15
+_CLEAR_SIGNAL = 0.25
 
 
 @dataclass(frozen=True)
-class Axes:
+class PrincipalAxes:
     principal: np.ndarray
     """d x r, with orthonormal columns."""
     folding: np.ndarray
@@ -34,7 +41,7 @@ class Axes:
 
 def fit_axes(
     centred: np.ndarray, rank: int | Literal["auto"], n_rows: int, rng: np.random.Generator
-) -> Axes | None:
+) -> PrincipalAxes | None:
     """For a sample of `n_rows` rows. None if the rank leaves nothing to drop."""
     variances, vectors = _spectrum(centred, _SKETCH if rank == "auto" else max(_SKETCH, rank + 16), rng)
     if rank == "auto":
@@ -45,7 +52,7 @@ def fit_axes(
     folding = rng.standard_normal(principal.shape, np.float32) / np.float32(np.sqrt(principal.shape[1]))
     folding -= principal @ (principal.T @ folding)
     discarded = squared_lengths(centred) - squared_lengths(centred @ principal)
-    return Axes(principal, folding, max(4 * float(np.quantile(discarded, 0.99)), 0.25))
+    return PrincipalAxes(principal, folding, max(4 * float(np.quantile(discarded, 0.99)), 0.25))
 
 
 def _spectrum(centred: np.ndarray, width: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -64,3 +71,36 @@ def _spectrum(centred: np.ndarray, width: int, rng: np.random.Generator) -> tupl
     variances, vectors = _spectrum(centred @ sketch, width, rng)
     unseen = max(squared_lengths(centred).mean() - variances.sum(), 0)
     return np.r_[variances, np.full(d - width, unseen / (d - width))], sketch @ vectors
+
+
+def choose_rank(variances: np.ndarray, n_sample: int, n_rows: int = 0) -> int:
+    """The number of principal components to keep, given all their variances in descending order.
+
+    Where a few components hold much of the variance and the rest look like white noise, those few are kept.
+    Otherwise the rank covers a fixed share of the variance, which makes it large for a flat spectrum.
+    """
+    total = variances.sum()
+    if total <= 0:
+        return 1
+    signal = _above_white_noise(variances, n_sample)
+    if signal and variances[:signal].sum() > _CLEAR_SIGNAL * total:
+        return signal
+    covering = int(np.searchsorted(variances.cumsum(), _KEPT_VARIANCE * total)) + 1
+    # A flat spectrum gives no reason to think that its last components matter less than its first.
+    rank = 2 * covering if covering > len(variances) / 4 else covering
+    # Many rows resolve finer directions, but each of their passes costs in proportion to the rank.
+    fewest, most = _RANKS_IF_LARGE if n_rows > _LARGE_INPUT else (_SMALLEST_CUT, _MOST_COMPONENTS)
+    return min(max(rank, fewest), most, len(variances))
+
+
+def _above_white_noise(variances: np.ndarray, n_sample: int) -> int:
+    """How many variances stand above a tail that follows the Marchenko-Pastur law; 0 if none does."""
+    d = len(variances)
+    if d < _SMALLEST_CUT or n_sample < 2 * d:
+        return 0
+    noise, spread = variances[d // 2], np.sqrt(d / n_sample)
+    signal = int((variances > _NOISE_MARGIN * noise * (1 + spread) ** 2).sum())
+    is_white = variances[-1 - d // 10] * _NOISE_MARGIN > noise * (1 - spread) ** 2
+    # A smooth decay also crosses the noise's edge somewhere, but with no step.
+    is_apart = 0 < signal <= d // 4 and variances[signal - 1] > _STEP * variances[signal]
+    return signal if is_white and is_apart else 0

@@ -27,7 +27,7 @@ DEBLURRING_STEPS = 3
 
 
 @dataclass(frozen=True)
-class Smoothing:
+class DiffusionMap:
     walk: csr_array
     """k x k float32 step probabilities. diag(degrees) · walk is symmetric."""
     degrees: np.ndarray
@@ -42,14 +42,14 @@ class Smoothing:
     """k x r, centred and of typical length 1, such that Z · features is close to the rows themselves."""
 
 
-def label_free(graph: Graph) -> Smoothing:
+def build_diffusion_map(graph: Graph) -> DiffusionMap:
     mass = np.maximum(graph.mass, 1e-6 * graph.mass.mean())
     links = _sharpened(graph, mass)
     degrees = links.sum(axis=1)
     walk = (1 - LAZINESS) * diagonal(1 / degrees) @ links + diagonal(np.full(len(mass), LAZINESS))
     walk, degrees = walk.astype(np.float32), (degrees / degrees.mean()).astype(np.float32)
     weights = (mass / mass.sum()).astype(np.float32)
-    return Smoothing(walk, degrees, *slowest_modes(walk, degrees), weights, _features(graph, mass))
+    return DiffusionMap(walk, degrees, *slowest_modes(walk, degrees), weights, _features(graph, mass))
 
 
 def _sharpened(graph: Graph, mass: np.ndarray) -> csr_array:
