@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
+from hidegl_dask.errors import InputError
 from hidegl_dask.maths.numerics.sparse import Matrix
 
 _FEWEST_COLUMNS = 50
@@ -36,6 +37,23 @@ def are_logarithms(rows: Matrix) -> bool:
     if not len(values) or zeros < _LEAST_SHARE_OF_ZEROS or _are_whole(values):
         return False
     return bool(1 < values.max() < _LARGEST_LOGARITHM and values.std() < values.mean())
+
+
+def require_counts(rows: Matrix) -> None:
+    values = rows if isinstance(rows, np.ndarray) else rows.data
+    if ((values < 0) & np.isfinite(values)).any() or are_logarithms(rows):
+        raise InputError(
+            "These rows are normalised already, and the model takes raw counts. Give their counts, which an "
+            "atlas often keeps in layers/counts, or normalise every input alike and leave the metric at auto."
+        )
+
+
+def refuse_counts(rows: Matrix) -> None:
+    if are_counts(rows):
+        raise InputError(
+            "These rows are raw counts, and the model's rows are log-normalised. Give raw counts for both, "
+            "or treat these alike, as with scanpy.pp.normalize_total and scanpy.pp.log1p."
+        )
 
 
 def usual_depth(rows: Matrix) -> float:

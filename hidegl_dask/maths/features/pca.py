@@ -1,7 +1,7 @@
 """The principal axes of the scaled rows, and how many of them to keep."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import scipy.linalg
@@ -28,7 +28,7 @@ class PrincipalAxes:
     unusual: float
     """A discarded squared length that the sample would not lead one to expect."""
 
-    def project(self, scaled: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def project(self, scaled: Any, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The coordinates of rows with these squared lengths, and the squared lengths discarded."""
         coordinates = scaled @ self.principal
         discarded = np.clip(squares - squared_lengths(coordinates), 0, 1e30)
@@ -49,9 +49,13 @@ def fit_axes(
     principal = vectors[:, :rank].copy()
     if principal.shape[0] == principal.shape[1]:
         return None
+    return with_folding(principal, squared_lengths(centred) - squared_lengths(centred @ principal), rng)
+
+
+def with_folding(principal: np.ndarray, discarded: np.ndarray, rng: np.random.Generator) -> PrincipalAxes:
+    """For a sample of which these axes leave out the squared lengths `discarded`."""
     folding = rng.standard_normal(principal.shape, np.float32) / np.float32(np.sqrt(principal.shape[1]))
     folding -= principal @ (principal.T @ folding)
-    discarded = squared_lengths(centred) - squared_lengths(centred @ principal)
     return PrincipalAxes(principal, folding, max(4 * float(np.quantile(discarded, 0.99)), 0.25))
 
 

@@ -1,20 +1,25 @@
 """From raw feature rows to points: clean, scale, fill the gaps, and keep the principal axes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from hidegl_dask.errors import InputError
+from hidegl_dask.maths.features import counts, sparse_rows
 from hidegl_dask.maths.features.missing import Cleaning, fill, fit_cleaning, fit_prototypes
 from hidegl_dask.maths.features.pca import PrincipalAxes, fit_axes
 from hidegl_dask.maths.features.scaling import WILD_RADIUS, Scaling, fit_scaling, is_tame
 from hidegl_dask.maths.numerics.rows import PerRow
 from hidegl_dask.maths.numerics.search import squared_lengths
+from hidegl_dask.maths.numerics.sparse import Matrix
 
 Rank = int | Literal["auto"] | None
 
 _TILE_CELLS = 200_000
+_SPARSE_TILE_ENTRIES = 500_000
+_ROWS_CHECKED = 32
 
 
 @dataclass(frozen=True)
@@ -39,22 +44,40 @@ class Projection:
     """Means of groups of scaled rows, to fill gaps from."""
     axes: PrincipalAxes | None
     """None keeps every feature."""
+    depth: float | None = None
+    """For raw counts, the total to which each row is scaled before the logarithm."""
+    logarithms: bool = False
+    """Whether the rows were counts that had been normalised already, so that raw ones are a mistake."""
 
     @property
     def rank(self) -> int:
         return len(self.scaling.centre) if self.axes is None else self.axes.principal.shape[1]
 
-    def apply(self, rows: np.ndarray) -> Points:
-        points = Points(np.empty((len(rows), self.rank), np.float32), np.empty(len(rows), np.float32))
-        step = max(64, _TILE_CELLS // rows.shape[1])
-        for start in range(0, len(rows), step):
+    def apply(self, rows: Matrix) -> Points:
+        n, d = rows.shape
+        if self.depth is not None:
+            counts.require_counts(rows[:_ROWS_CHECKED])
+        elif self.logarithms:
+            counts.refuse_counts(rows[:_ROWS_CHECKED])
+        project, step = self._project, max(64, _TILE_CELLS // d)
+        if isinstance(rows, csr_array) and self.axes is not None and sparse_rows.suits_sparse(self.scaling):
+            project, step = self._project_sparse, 1 + _SPARSE_TILE_ENTRIES * n // (1 + rows.nnz)
+
+        points = Points(np.empty((n, self.rank), np.float32), np.empty(n, np.float32))
+        for start in range(0, n, step):
             tile = slice(start, start + step)
-            points.coordinates[tile], points.discarded[tile] = self._project(rows[tile])
+            values = rows[tile] if self.depth is None else counts.normalise(rows[tile], self.depth)
+            points.coordinates[tile], points.discarded[tile] = project(values)
         points.coordinates[~points.present] = 0
         _draw_in(points.coordinates)
         return points
 
-    def _project(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _project_sparse(self, rows: Matrix) -> tuple[np.ndarray, np.ndarray]:
+        assert self.axes is not None
+        return self.axes.project(*sparse_rows.scale_sparse(rows, self.scaling, self.prototypes))
+
+    def _project(self, rows: Matrix) -> tuple[np.ndarray, np.ndarray]:
+        rows = rows if isinstance(rows, np.ndarray) else rows.toarray()
         scaled, squares = self.scaling.apply(self.cleaning.apply(rows))
         if (gaps := np.isnan(squares)).any():
             gaps &= ~np.isnan(scaled).all(axis=1)
@@ -64,10 +87,32 @@ class Projection:
 
 
 def fit_projection(
-    sample: np.ndarray, metric: str, rank: Rank, rng: np.random.Generator, n_rows: int = 0
+    sample: Matrix, metric: str, rank: Rank, rng: np.random.Generator, n_rows: int = 0
 ) -> Projection:
-    """Fit to a sample of the `n_rows` raw rows."""
+    """Fit to a sample of the `n_rows` raw rows. A sparse one has no NaN and no empty row."""
     _require_rows(sample, metric)
+    fit = _fit_dense if isinstance(sample, np.ndarray) else _fit_sparse
+    if metric != "counts":
+        return replace(fit(sample, metric, rank, rng, n_rows), logarithms=counts.are_logarithms(sample))
+    counts.require_counts(sample)
+    depth = counts.usual_depth(sample)
+    return replace(fit(counts.normalise(sample, depth), "cosine", rank, rng, n_rows), depth=depth)
+
+
+def _fit_sparse(sample: Matrix, metric: str, rank: Rank, rng: np.random.Generator, n_rows: int) -> Projection:
+    if rank is None:
+        raise InputError(
+            f"{sample.shape[1]:,} sparse features are too many to keep. Leave n_components at auto."
+        )
+    cleaning = fit_cleaning(np.outer([sample.min(), sample.max()], np.ones(sample.shape[1])), may_shift=False)
+    scaling = sparse_rows.fit_sparse_scaling(sample, metric)
+    rows, squares = sparse_rows.scale_sparse(sample, scaling)
+    rows, squares = rows[is_tame(squares)], squares[is_tame(squares)]
+    axes = sparse_rows.fit_sparse_axes(rows, squares, rank, n_rows, rng)
+    return Projection(cleaning, scaling, sparse_rows.fit_sparse_prototypes(rows, axes, rng), axes)
+
+
+def _fit_dense(sample: Matrix, metric: str, rank: Rank, rng: np.random.Generator, n_rows: int) -> Projection:
     cleaning = fit_cleaning(sample, may_shift=metric != "cosine")
     values = cleaning.apply(sample)
     scaling = fit_scaling(values, metric)
@@ -96,8 +141,8 @@ def _draw_in(coordinates: np.ndarray) -> None:
     coordinates[wild] *= (1 + 10 * np.log1p((lengths[wild] - 1) / 10)) / lengths[wild]
 
 
-def _require_rows(rows: np.ndarray, metric: str) -> np.ndarray:
-    if len(rows) == 0:
-        zeros = "all zeros, which has no direction, or " if metric == "cosine" else ""
+def _require_rows(rows: Matrix, metric: str) -> Matrix:
+    if rows.shape[0] == 0:
+        zeros = "all zeros, which has no direction, or " if metric in ("cosine", "counts") else ""
         raise InputError(f"No row has features to learn from: each is {zeros}NaN, infinite or no-data.")
     return rows

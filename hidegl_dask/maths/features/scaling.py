@@ -7,7 +7,7 @@ import numpy as np
 from hidegl_dask.maths.numerics.compiled import kernel
 from hidegl_dask.maths.numerics.rows import thinned
 
-METRICS = ("euclidean", "cosine", "standardized")
+METRICS = ("euclidean", "cosine", "standardized", "counts")
 
 WILD_RADIUS = 10.0
 """A row this many typical radii from the centre has no say in the scales or the principal axes."""
@@ -43,7 +43,7 @@ class Scaling:
 def fit_scaling(sample: np.ndarray, metric: str) -> Scaling:
     """Fit to float rows that may hold NaN and a few wild values."""
     few = thinned(sample, _ROWS_FOR_MEDIANS).astype(np.float64)
-    gain = 2.0 ** -np.clip(np.frexp(_typical(np.fmax.reduce(np.abs(few), axis=1)))[1], -1000, 1000)
+    gain = 2.0 ** -np.clip(np.frexp(typical(np.fmax.reduce(np.abs(few), axis=1)))[1], -1000, 1000)
     with np.errstate(over="ignore", invalid="ignore"):
         few = np.clip(few * gain, -1e150, 1e150)
     if metric == "cosine":
@@ -53,7 +53,7 @@ def fit_scaling(sample: np.ndarray, metric: str) -> Scaling:
     scales = np.ones(len(centre))
     if metric == "standardized":
         scales = _inverse_deviations(sample, centre / gain) / gain
-    radius = _typical(np.linalg.norm(np.clip(offsets * scales, -1e150, 1e150), axis=1))
+    radius = typical(np.linalg.norm(np.clip(offsets * scales, -1e150, 1e150), axis=1))
     unit = radius / gain if metric == "euclidean" else radius
     return Scaling(float(gain), metric == "cosine", centre, scales / radius, float(unit))
 
@@ -63,7 +63,7 @@ def is_tame(squares: np.ndarray) -> np.ndarray:
     return squares <= max(WILD_RADIUS**2, np.median(squares))
 
 
-def _typical(sizes: np.ndarray) -> float:
+def typical(sizes: np.ndarray) -> float:
     """The upper quartile of those above zero, which neither copies of one row nor wild rows can move."""
     positive = sizes[sizes > 0]
     return float(np.quantile(positive, 0.75, method="lower")) if len(positive) else 1.0
@@ -79,7 +79,7 @@ def _inverse_deviations(sample: np.ndarray, centre: np.ndarray) -> np.ndarray:
     inverse = np.zeros(len(centre))
     for j, column in enumerate(sample.T):
         offsets = column - centre[j]
-        size = _typical(np.abs(offsets))
+        size = typical(np.abs(offsets))
         tame = offsets[np.abs(offsets) <= WILD_RADIUS * size] / size
         if len(tame) and tame.std() > 0:
             inverse[j] = 1 / (size * tame.std())
