@@ -1,5 +1,9 @@
 """The compiled and sparse building blocks against slow dense versions."""
 
+import os
+import subprocess
+import sys
+
 import dense_oracle as oracle
 import numpy as np
 import pytest
@@ -9,8 +13,10 @@ from scipy.spatial.distance import cdist
 
 from hidegl_dask import HiDeGL
 from hidegl_dask.maths.anchoring.tree import spanning_tree
+from hidegl_dask.maths.numerics.dense import product
 from hidegl_dask.maths.numerics.kmeans import kmeans
-from hidegl_dask.maths.numerics.pruning import strongest, strongest_gram
+from hidegl_dask.maths.numerics.pruning import largest_places, strongest, strongest_gram, strongest_sum
+from hidegl_dask.maths.numerics.registers import DIGIT
 from hidegl_dask.maths.numerics.search import divide, find_nearest
 from hidegl_dask.maths.numerics.solvers import solve
 from hidegl_dask.maths.numerics.sparse import gram, multiply, multiply_transposed
@@ -33,6 +39,47 @@ def test_search_finds_the_nearest(seed):
     np.testing.assert_allclose(distances, np.sort(exact)[:, :count], rtol=1e-4, atol=1e-5)
     np.testing.assert_allclose(distances, np.take_along_axis(exact, nearest, 1), rtol=1e-4, atol=1e-6)
     assert (np.diff(np.sort(nearest)) > 0).all()
+
+
+@pytest.mark.parametrize("rank", [1, 2, 40, 1500])
+def test_rounding_to_bytes_loses_no_neighbour_in_tight_clusters_far_apart(rank):
+    rng = np.random.default_rng(rank)
+    centres = normal(rng, 6, rank) * np.float32([[1], [1], [1], [30], [1000], [1e-3]])
+    points, anchors = (centres[rng.integers(0, 6, n)] + 1e-3 * normal(rng, n, rank) for n in (100, 500))
+    exact = np.sort(cdist(points, anchors, "sqeuclidean"))[:, :5]
+    np.testing.assert_allclose(find_nearest(points, anchors, 5)[1], exact, rtol=1e-5)
+
+
+PORTABLE = """
+import sys, numpy as np
+from hidegl_dask.maths.numerics import dense, registers, search
+assert registers.DIGIT == np.float32
+points, anchors, centres, candidates = np.load(sys.argv[1]).values()
+found = search.find_nearest(points, anchors, 8, search.Cells(centres, candidates))
+np.savez(sys.argv[1], *found, dense.product(points, centres.T))
+"""
+
+
+@pytest.mark.skipif(np.int8 != DIGIT, reason="this CPU takes the portable path in every other test")
+def test_a_cpu_without_byte_products_gives_the_same_bits(tmp_path):
+    rng, path = np.random.default_rng(0), tmp_path / "arrays.npz"
+    points, anchors = normal(rng, 3000, 37), normal(rng, 2000, 37)
+    cells = divide(anchors)
+    np.savez(path, points, anchors, cells.centres, cells.candidates)
+    older = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
+    subprocess.run([sys.executable, "-c", PORTABLE, path], env=os.environ | older, check=True)
+    ours = *find_nearest(points, anchors, 8, cells), product(points, cells.centres.T)
+    for theirs, own in zip(np.load(path).values(), ours, strict=True):
+        np.testing.assert_array_equal(theirs, own)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_row_of_a_dense_product_does_not_depend_on_the_others(seed):
+    rng = np.random.default_rng(seed)
+    n, d, m = rng.integers([1, 0, 0], [20 if seed % 2 else 3000, 300, 100])
+    left, right = normal(rng, n, d), normal(rng, d, m)
+    np.testing.assert_allclose(product(left, right), left.astype(float) @ right, atol=1e-4)
+    np.testing.assert_array_equal(product(left[-1:], right), product(left, right)[-1:])
 
 
 def test_pruned_search_finds_nearly_all_on_any_number_of_threads():
@@ -63,7 +110,11 @@ def test_sparse_products(seed):
 def test_a_product_of_any_width(width, dtype):
     matrix = sparse.random_array((90, 40), density=0.05, format="csr", rng=width)
     dense = np.random.default_rng(0).random((40, width)).astype(dtype)
-    np.testing.assert_allclose(multiply(matrix, dense), matrix @ dense, rtol=20 * np.finfo(dtype).eps)
+    rows, tolerance = matrix @ dense, 20 * np.finfo(dtype).eps
+    np.testing.assert_allclose(multiply(matrix, dense), rows, rtol=tolerance)
+    np.testing.assert_allclose(
+        multiply_transposed(matrix, rows.astype(dtype)), matrix.T @ rows, rtol=tolerance
+    )
 
 
 def test_offsets_give_the_rows_back_in_every_unit():
@@ -78,15 +129,26 @@ def test_offsets_give_the_rows_back_in_every_unit():
 def test_strongest_keeps_each_rows_largest(decimals):
     matrix = sparse.random_array((60, 50), density=0.3, format="csr", rng=0)
     matrix.data = matrix.data.round(decimals) + 1
+    matrix = matrix.astype(np.float32)
     kept = strongest(matrix, 14).toarray()
     np.testing.assert_array_equal(np.sort(kept)[:, -14:], np.sort(matrix.toarray())[:, -14:])
     assert (kept > 0).sum(axis=1).max() == 14
     np.testing.assert_array_equal(kept[kept > 0], matrix.toarray()[kept > 0])
 
 
-def test_pruned_gram_is_the_pruned_product():
-    z = sparse.random_array((500, 60), density=0.1, format="csr", rng=0, dtype=np.float32)
-    np.testing.assert_allclose(strongest_gram(z, 9).toarray(), strongest(gram(z), 9).toarray())
+def test_pruned_products_and_sums_are_the_pruned_whole():
+    z = sparse.random_array((9000, 5000), density=0.002, format="csr", rng=0, dtype=np.float32)
+    with using_threads(2):
+        pruned, added = strongest_gram(z, 9), strongest_sum([z, z[::-1]], 9)
+    assert abs(pruned - strongest(gram(z), 9)).max() < 1e-5
+    assert abs(added - strongest(z + z[::-1], 9)).max() == 0
+
+
+def test_largest_places_are_in_order_whatever_the_sign():
+    values = normal(np.random.default_rng(0), 30, 200).round(1) + np.float32(0.01)
+    for count in (1, 150, 200):
+        places = largest_places(values, count)
+        np.testing.assert_array_equal(places, np.argsort(-values, kind="stable")[:, :count])
 
 
 @pytest.mark.parametrize(("k", "exact"), [(1, False), (2, False), (300, False), (2500, True)])

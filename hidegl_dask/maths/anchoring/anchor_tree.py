@@ -20,8 +20,6 @@ REACH = 9.0
 _TREE_NEIGHBOURS = 10
 _SPACING_NEIGHBOUR = 3
 _DENSE_TILE = 500_000
-_CACHED_COLUMNS = 512
-"""Asking for tiles this wide makes them short enough to stay in the CPU's cache."""
 
 
 @dataclass(frozen=True)
@@ -69,10 +67,10 @@ class AnchorTree:
     def place(self, points: Points) -> Placement:
         placement = self.weigh(points)
         codes = [
-            offsets.encode(points.coordinates[rows], multiply(z, self.anchors), self.spread)
-            for rows, z in self.tiles(placement, _CACHED_COLUMNS)
+            offsets.encode(points.coordinates[rows], z, self.anchors, self.spread)
+            for rows, z in self.tiles(placement)
         ]
-        return replace(placement, offsets=np.concatenate(codes))
+        return replace(placement, offsets=codes[0] if len(codes) == 1 else np.concatenate(codes))
 
     def weigh(self, points: Points) -> Placement:
         """`place` without the offsets."""
@@ -83,7 +81,7 @@ class AnchorTree:
         elif self.settings.weights == "gaussian":
             entries = weights.gaussian(distances, self.bandwidth)
         else:
-            linked = distances <= np.maximum(self.reach[nearest], REACH * distances[:, :1])
+            linked = distances <= np.maximum(self.reach.take(nearest), REACH * distances[:, :1])
             entries = weights.adaptive(distances, linked)
         entries[~points.present] = 0
         nothing = np.empty((len(coordinates), 0), np.float32)

@@ -10,11 +10,12 @@ from hidegl_dask.maths.anchoring.offsets import spread_of
 from hidegl_dask.maths.anchoring.settings import NEIGHBOURS, GraphSettings, effective_dimension
 from hidegl_dask.maths.anchoring.weights import DECAY
 from hidegl_dask.maths.features.projection import Points, Projection
+from hidegl_dask.maths.numerics.compiled import plain
 from hidegl_dask.maths.numerics.kmeans import kmeans
 from hidegl_dask.maths.numerics.rows import thinned
 from hidegl_dask.maths.numerics.search import find_nearest, squared_lengths
 from hidegl_dask.maths.numerics.solvers import solve
-from hidegl_dask.maths.numerics.sparse import diagonal, multiply_transposed
+from hidegl_dask.maths.numerics.sparse import diagonal, multiply, multiply_transposed
 
 TREE_PULL = 0.05
 """λ1, as a multiple of the rows per anchor."""
@@ -68,10 +69,12 @@ def anchor_sums(points: Points, anchor_tree: AnchorTree) -> AnchorSums:
     # A row that no anchor reaches would drag the nearest ones towards it.
     is_stray = points.present & (placement.distance > anchor_tree.reach[placement.nearest[:, 0]])
     placement.weights[is_stray] = 0
-    mass, moment, energy = np.zeros(len(anchor_tree.anchors)), np.zeros(anchor_tree.anchors.shape), 0.0
+    precision = np.float64 if anchor_tree.settings.exact else np.float32
+    mass, moment = np.zeros(len(anchor_tree.anchors)), np.zeros(anchor_tree.anchors.shape, precision)
+    energy = 0.0
     for rows, z in anchor_tree.tiles(placement):
         mass += multiply_transposed(z, np.ones((z.shape[0], 1), np.float32))[:, 0]
-        moment += multiply_transposed(z, points.coordinates[rows])
+        multiply_transposed(z, points.coordinates[rows], out=moment)
         if isinstance(z, np.ndarray):
             # log Σ_s exp(-d_s / σ) = -d_1 / σ - log z_1
             terms = placement.distance[rows] + anchor_tree.bandwidth * np.log(z.max(axis=1).clip(1e-30))
@@ -83,11 +86,10 @@ def move_anchors(anchor_tree: AnchorTree, sums: AnchorSums) -> AnchorTree:
     """The anchors that minimise the objective for this Z and tree, with their new tree."""
     edges = _pulling_edges(anchor_tree, sums)
     laplacian = diagonal(edges.sum(axis=1)) - edges
-    anchors = anchor_tree.anchors.astype(np.float64)
+    system, anchors = diagonal(sums.mass) + laplacian, plain(anchor_tree.anchors, sums.moment.dtype)
     # Solved for the step, so that an anchor with no rows and no pull stays where it is.
-    gradient = sums.moment - sums.mass[:, None] * anchors - laplacian @ anchors
-    system = (diagonal(sums.mass) + laplacian).astype(np.float32)
-    step = solve(system, gradient.astype(np.float32), 1e-6 if anchor_tree.settings.exact else 1e-2)
+    gradient = plain(sums.moment - multiply(system.astype(anchors.dtype), anchors), np.float32)
+    step = solve(system.astype(np.float32), gradient, 1e-6 if anchor_tree.settings.exact else 1e-2)
     return span(
         anchor_tree.settings,
         _covering(anchor_tree.anchors + step, sums),

@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 
 from hidegl_dask.maths.anchoring.anchor_tree import AnchorTree, Placement
 from hidegl_dask.maths.features.scaling import WILD_RADIUS
-from hidegl_dask.maths.numerics.pruning import strongest, strongest_gram
+from hidegl_dask.maths.numerics.pruning import strongest_gram, strongest_sum
 from hidegl_dask.maths.numerics.sparse import Matrix, diagonal, gram, multiply_transposed
 
 OVERLAPS_PER_ANCHOR = 64
@@ -27,8 +27,7 @@ class GraphSums:
     """Where clusters are wide, ZᵀZ fills in as rows are added. This bounds its entries per anchor."""
 
     def __add__(self, other: "GraphSums") -> "GraphSums":
-        overlap = self.overlap + other.overlap
-        overlap = overlap if self.links is None else strongest(overlap, self.links)
+        overlap = _added(self.overlap, other.overlap, self.links)
         return GraphSums(self.n_rows + other.n_rows, self.totals + other.totals, overlap, self.links)
 
 
@@ -92,21 +91,26 @@ def graph_sums(placement: Placement, anchor_tree: AnchorTree) -> GraphSums:
     discarded = np.fmin(placement.discarded, WILD_RADIUS**2)
     values = np.column_stack([np.ones_like(distance), distance, discarded])
     totals = np.zeros((len(anchor_tree.anchors), 3))
-    overlap: Matrix | float = 0.0
+    overlap = None
     for rows, z in anchor_tree.tiles(placement):
-        totals += multiply_transposed(z, values[rows])
-        overlap = overlap + (gram(z) if links is None else strongest_gram(z, links))
+        multiply_transposed(z, values[rows], out=totals)
+        part = gram(z) if links is None else strongest_gram(z, links)
+        overlap = part if overlap is None else _added(overlap, part, links)
     return GraphSums(int(placement.present.sum()), totals, csr_array(overlap), links)
+
+
+def _added(left: Matrix, right: Matrix, links: int | None) -> Matrix:
+    return left + right if links is None else strongest_sum([left, right], links)
 
 
 def link(anchor_tree: AnchorTree, sums: GraphSums) -> Graph:
     mass, overlap = sums.totals[:, 0].copy(), sums.overlap
+    # Transposing sorts the entries, which SciPy would otherwise do in place while other tasks read.
+    flipped = overlap.T.tocsr()
+    overlap = flipped.T.tocsr()
     if sums.links is not None:
-        between = overlap.maximum(overlap.T.tocsr())
-        between = between - diagonal(between.diagonal())
-        overlap = between + diagonal(mass - between.sum(axis=1))
-    # Sorted now, or SciPy would do it in place while other tasks read.
-    overlap = overlap.sorted_indices()
+        overlap = overlap.maximum(flipped).astype(np.float64)
+        overlap = overlap + diagonal(mass - overlap.sum(axis=1))
     distance, discarded = (sums.totals[:, 1:] / np.maximum(mass, 1e-12)[:, None]).T.astype(
         np.float32, order="C"
     )

@@ -4,10 +4,13 @@ In many dimensions a row's anchors say little of which side of a plane it lies o
 """
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from hidegl_dask.maths.features.scaling import is_tame
 from hidegl_dask.maths.numerics.compiled import kernel, plain
+from hidegl_dask.maths.numerics.lanes import RUN, add_product, load_some, prefetch, repeat, rounded, store
 from hidegl_dask.maths.numerics.search import squared_lengths
+from hidegl_dask.maths.numerics.sparse import Matrix, parts
 
 STEPS_PER_SPREAD = 16
 """So a byte holds offsets of up to 8 standard deviations."""
@@ -21,10 +24,13 @@ def spread_of(points: np.ndarray) -> np.ndarray:
     return np.maximum(deviations, np.float32(LEAST_SPREAD * (deviations.max() or 1)))
 
 
-def encode(points: np.ndarray, rebuilt: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    codes = np.empty(points.shape, np.int8)
-    _round_differences(plain(points), rebuilt, STEPS_PER_SPREAD / spread, codes)
-    return codes
+def encode(points: np.ndarray, z: Matrix, anchors: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """(points - z · anchors) in steps, rounded and clipped to a byte."""
+    if isinstance(z, np.ndarray):
+        return encode(points - z @ anchors, csr_array(z.shape, dtype=np.float32), anchors, spread)
+    codes = np.empty(points.size + RUN, np.int8)
+    _round_offsets(plain(points), *parts(z), plain(anchors), plain(STEPS_PER_SPREAD / spread), codes)
+    return codes[: points.size].reshape(points.shape)
 
 
 def decode(codes: np.ndarray, spread: np.ndarray) -> np.ndarray:
@@ -32,9 +38,26 @@ def decode(codes: np.ndarray, spread: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _round_differences(points: np.ndarray, rebuilt: np.ndarray, scales: np.ndarray, out: np.ndarray) -> None:
-    """out = (points - rebuilt) · scales, rounded and clipped to a byte. All but `scales` are n x r."""
-    for i in range(len(out)):
-        for f in range(len(scales)):
-            steps = (points[i, f] - rebuilt[i, f]) * scales[f]
-            out[i, f] = np.rint(min(max(steps, np.float32(-127)), np.float32(127)))
+def _round_offsets(
+    points: np.ndarray,
+    starts: np.ndarray,
+    columns: np.ndarray,
+    weights: np.ndarray,
+    anchors: np.ndarray,
+    scales: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """`out` is flat, with room for the zeros that spill from the last row."""
+    rank, low, high = len(scales), repeat(np.float32(-127), RUN), repeat(np.float32(127), RUN)
+    for i in range(len(points)):
+        coming = min(i + 2, len(points) - 1)
+        for entry in range(np.uint32(starts[coming]), np.uint32(starts[coming + 1])):
+            prefetch(anchors, columns[entry])
+        for f in range(0, rank, RUN):
+            rebuilt = repeat(np.float32(0), RUN)
+            for entry in range(np.uint32(starts[i]), np.uint32(starts[i + 1])):
+                anchor = load_some(anchors, columns[entry] * rank + f, rank - f, RUN)
+                rebuilt = add_product(rebuilt, repeat(weights[entry], RUN), anchor)
+            offset = load_some(points, i * rank + f, rank - f, RUN) - rebuilt
+            steps = offset * load_some(scales, f, rank - f, RUN)
+            store(out, i * rank + f, rounded(min(max(steps, low), high)))

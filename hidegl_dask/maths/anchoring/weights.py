@@ -14,28 +14,35 @@ _LAE_STEPS_PER_ANCHOR = 200
 _LOWEST_EXPONENT = np.float32(-40)
 
 
+@kernel
 def adaptive(distances: np.ndarray, linked: np.ndarray) -> np.ndarray:
     """exp(-DECAY (d_j - d_1) / (d_last - d_1)) on the `linked` of n x s squared distances, summing to 1."""
-    excess = (distances - distances[:, :1]) * linked
-    width = np.maximum(excess.max(axis=1, keepdims=True), np.float32(1e-30))
-    return _normalised(np.exp(np.float32(-DECAY) * excess / width) * linked)
+    weights = np.empty(distances.shape, np.float32)
+    for i in range(len(distances)):
+        first, width, total = distances[i, 0], np.float32(1e-30), np.float32(0)
+        for j in range(distances.shape[1]):
+            width = max(width, (distances[i, j] - first) * linked[i, j])
+        for j in range(distances.shape[1]):
+            excess = min(distances[i, j] - first, width) / width
+            weights[i, j] = np.exp(np.float32(-DECAY) * excess) * linked[i, j]
+            total += weights[i, j]
+        for j in range(distances.shape[1]):
+            weights[i, j] /= total
+    return weights
 
 
 def gaussian(distances: np.ndarray, bandwidth: float) -> np.ndarray:
     """softmax(-d / σ) along each row of squared distances."""
     exponents = distances.min(axis=1, keepdims=True) - distances
     exponents /= np.float32(bandwidth)
-    return _normalised(np.exp(np.maximum(exponents, _LOWEST_EXPONENT, out=exponents), out=exponents))
+    weights = np.exp(np.maximum(exponents, _LOWEST_EXPONENT, out=exponents), out=exponents)
+    weights /= np.einsum("is->i", weights)[:, None]
+    return weights
 
 
 def dense(points: np.ndarray, anchors: np.ndarray, bandwidth: float) -> np.ndarray:
     """The paper's Z[i, s] = softmax over s of -|x_i - c_s|² / σ, n x k."""
     return gaussian(squared_distances(points, anchors), bandwidth)
-
-
-def _normalised(weights: np.ndarray) -> np.ndarray:
-    weights /= np.einsum("is->i", weights)[:, None]
-    return weights
 
 
 @kernel

@@ -1,103 +1,128 @@
-"""Sparse matrices cut to the largest entries of each row."""
+"""Matrices cut to the largest entries of each row. Entries are float32."""
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
-from hidegl_dask.maths.numerics.compiled import kernel
+from hidegl_dask.maths.numerics.compiled import kernel, plain
+from hidegl_dask.maths.numerics.lanes import subroutine
 from hidegl_dask.maths.numerics.sparse import from_rows, parts
+from hidegl_dask.maths.numerics.threads import spread
+
+_ROWS_PER_THREAD = 2048
 
 
 def strongest(matrix: csr_array, count: int) -> csr_array:
-    """Keep the `count` largest entries of each row."""
-    starts, columns, values = parts(matrix)
-    kept = _room(matrix.shape[0], count)
-    _prune(starts, columns, values.astype(np.float64, copy=False), *kept)
-    return _without_zeros(*kept, matrix.shape[1]).astype(matrix.dtype, copy=False)
+    """Keep the `count` largest positive entries of each row."""
+    return strongest_sum([matrix], count).astype(matrix.dtype, copy=False)
+
+
+def strongest_sum(matrices: list[csr_array], count: int) -> csr_array:
+    """strongest(Σ matrices, count)"""
+    n_rows, terms = matrices[0].shape[0], len(matrices)
+    picks = np.arange(n_rows * terms, dtype=np.int32).reshape(terms, n_rows).T
+    adder = from_rows(picks, np.ones(picks.shape, np.float32), n_rows * terms)
+    return _strongest_product(adder, vstack(matrices, format="csr") if terms > 1 else matrices[0], count)
 
 
 def strongest_gram(z: csr_array, count: int) -> csr_array:
     """strongest(ZᵀZ, count), without the whole of ZᵀZ, which can be far larger."""
-    k = z.shape[1]
-    kept = _room(k, count)
-    scratch = np.zeros(k), np.zeros(k + 1, np.int32), np.zeros(k)
-    _prune_gram(*parts(z.T.tocsr()), *parts(z), *scratch, *kept)
-    return _without_zeros(*kept, k)
+    return _strongest_product(z.T.tocsr(), z, count)
 
 
-def _room(n_rows: int, count: int) -> tuple[np.ndarray, np.ndarray]:
-    return np.zeros((n_rows, count), np.int32), np.zeros((n_rows, count))
+def largest_places(values: np.ndarray, count: int) -> np.ndarray:
+    """The places of each row's `count` largest values, largest first."""
+    places, kept = np.empty((len(values), count + 1), np.int32), np.empty((len(values), count + 1), np.int32)
+    bits = plain(values, np.float32).view(np.int32)
+    # Negative floats sort backwards as integers.
+    _keep_largest_of_rows(
+        bits ^ (bits >> 31 & 0x7FFFFFFF), np.arange(bits.shape[1], dtype=np.int32), places, kept
+    )
+    return np.sort(~kept[:, :count].astype(np.int64) << 32 | places[:, :count]).astype(np.int32)
 
 
-def _without_zeros(columns: np.ndarray, values: np.ndarray, width: int) -> csr_array:
-    matrix = from_rows(columns, values, width)
-    matrix.eliminate_zeros()
-    return matrix
+def _strongest_product(left: csr_array, right: csr_array, count: int) -> csr_array:
+    (starts, *entries), terms = parts(left, np.float32), parts(right, np.float32)
+    n_rows, width = left.shape[0], right.shape[1]
+
+    def some_rows(start: int, stop: int) -> csr_array:
+        size = (stop - start) * min(count, width) + 1
+        ends, columns, values = np.zeros(stop - start + 1, np.int32), *np.empty((2, size), np.int32)
+        scratch = np.zeros(width, np.float32), *np.empty((2, width + 1), np.int32)
+        _prune_product(starts[start : stop + 1], *entries, *terms, *scratch, count, ends, columns, values)
+        return csr_array(
+            (values[: ends[-1]].view(np.float32), columns[: ends[-1]], ends), (stop - start, width)
+        )
+
+    pieces = spread(some_rows, n_rows, _ROWS_PER_THREAD)
+    return pieces[0] if len(pieces) == 1 else vstack(pieces, format="csr")
 
 
 @kernel
-def _prune(
-    starts: np.ndarray, columns: np.ndarray, values: np.ndarray, kept_columns: np.ndarray, kept: np.ndarray
-) -> None:
-    for i in range(len(kept)):
-        start, stop = starts[i], starts[i + 1]
-        _keep_largest(columns[start:stop], values[start:stop], kept_columns[i], kept[i])
-
-
-@kernel
-def _prune_gram(
-    member_starts: np.ndarray,
-    members: np.ndarray,
-    shares: np.ndarray,
+def _prune_product(
+    left_starts: np.ndarray,
+    left_columns: np.ndarray,
+    left_values: np.ndarray,
     starts: np.ndarray,
-    anchors: np.ndarray,
-    weights: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
     sums: np.ndarray,
     touched: np.ndarray,
-    values: np.ndarray,
+    keys: np.ndarray,
+    count: int,
+    ends: np.ndarray,
     kept_columns: np.ndarray,
     kept: np.ndarray,
 ) -> None:
-    """Row a of ZᵀZ is Σ_i Z[i, a] Z[i, :], from Zᵀ (`members`, `shares`) and Z (`anchors`, `weights`)."""
-    for a in range(len(kept)):
-        count = 0
-        for member in range(member_starts[a], member_starts[a + 1]):
-            i, share = np.uint32(members[member]), np.float64(shares[member])
+    """Row a of the product is Σ_i left[a, i] right[i, :]. Positive floats sort as their bits do."""
+    for a in range(len(ends) - 1):
+        size = 0
+        for member in range(np.uint32(left_starts[a]), np.uint32(left_starts[a + 1])):
+            i, share = np.uint32(left_columns[member]), left_values[member]
             for entry in range(np.uint32(starts[i]), np.uint32(starts[i + 1])):
-                b, product = np.uint32(anchors[entry]), share * weights[entry]
-                touched[np.uint32(count)] = b
-                count += (sums[b] == 0) & (product > 0)
-                sums[b] += product
-        for place in range(count):
+                b, product = np.uint32(columns[entry]), max(share * values[entry], np.float32(0))
+                before, touched[np.uint32(size)] = sums[b], b
+                size += (before == 0) & (product > 0)
+                sums[b] = before + product
+        for place in range(size):
             b = np.uint32(touched[place])
-            values[place], sums[b] = sums[b], 0
-        _keep_largest(touched[:count], values[:count], kept_columns[a], kept[a])
+            keys[place], sums[b] = np.float32(sums[b]).view(np.int32), 0
+        ends[a + 1] = ends[a] + _keep_largest(
+            touched[:size], keys[:size], count, kept_columns[ends[a] :], kept[ends[a] :]
+        )
 
 
 @kernel
-def _keep_largest(
-    columns: np.ndarray, values: np.ndarray, kept_columns: np.ndarray, kept: np.ndarray
+def _keep_largest_of_rows(
+    keys: np.ndarray, columns: np.ndarray, places: np.ndarray, kept: np.ndarray
 ) -> None:
-    """The threshold is found by bisection, whose counting loop vectorises where a heap would branch."""
-    low, high, room = np.inf, -np.inf, len(kept)
-    for j in range(len(values)):
-        low, high = min(low, values[j]), max(high, values[j])
-    for _ in range(40 if len(values) > room else 0):
-        middle, above = 0.5 * (low + high), 0
-        for j in range(len(values)):
-            above += values[j] > middle
-        if above >= room:
-            low = middle
-        if above <= room:
-            high = middle
-        if low == high:
-            break
-    # All that are above `high`, then ties down to `low` while there is room.
-    at = 0
-    for j in range(len(values)):
-        if values[j] > high:
-            kept_columns[at], kept[at] = columns[j], values[j]
-            at += 1
-    for j in range(len(values)):
-        if at < room and low <= values[j] <= high:
-            kept_columns[at], kept[at] = columns[j], values[j]
-            at += 1
+    for i in range(len(keys)):
+        _keep_largest(columns, keys[i], kept.shape[1] - 1, places[i], kept[i])
+
+
+@subroutine
+def _keep_largest(
+    columns: np.ndarray, keys: np.ndarray, count: int, kept_columns: np.ndarray, kept: np.ndarray
+) -> int:
+    """Write the `count` largest keys with their columns, and say how many. One more place is overwritten.
+
+    The threshold is found by bisection, whose counting loop vectorises where a heap would branch.
+    """
+    low, high = np.int32(2**31 - 1), np.int32(-(2**31))
+    for j in range(len(keys)):
+        low, high = min(low, keys[j]), max(high, keys[j])
+    # More than `count` keys are above `floor`, and at most `count` are above `ceiling`.
+    floor, ceiling = low - 1, high if len(keys) > count else low - 1
+    while ceiling - floor > 1:
+        middle, above = np.int32((floor + ceiling) >> 1), np.int32(0)
+        for j in range(len(keys)):
+            above = np.int32(above + (keys[j] > middle))
+        floor, ceiling = middle if above >= count else floor, middle if above <= count else ceiling
+    size = 0
+    for j in range(len(keys)):
+        kept_columns[np.uint32(size)], kept[np.uint32(size)] = columns[j], keys[j]
+        size += keys[j] > ceiling
+    for j in range(len(keys) if floor < ceiling else 0):
+        if size < count and keys[j] == ceiling:
+            kept_columns[size], kept[size] = columns[j], keys[j]
+            size += 1
+    return size

@@ -5,15 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from hidegl_dask.maths.numerics.compiled import plain
-from hidegl_dask.maths.numerics.nearest import search_cell
-from hidegl_dask.maths.numerics.sparse import from_rows, multiply_transposed
-from hidegl_dask.maths.numerics.threads import spread_over
+from hidegl_dask.maths.numerics.dense import product
+from hidegl_dask.maths.numerics.nearest import search_groups
+from hidegl_dask.maths.numerics.pruning import largest_places
+from hidegl_dask.maths.numerics.sparse import from_rows, multiply
+from hidegl_dask.maths.numerics.threads import spread, spread_over
 
 CANDIDATES = 768
 ROUGH_CANDIDATES = 256
 _ANCHORS_PER_CELL = 64
-_ROWS_PER_PART = 8192
-_SLAB_CELLS = 2**19
+_PAIRS_PER_THREAD = 1_000_000
+_SLAB_CELLS = 2**21
 
 
 @dataclass(frozen=True)
@@ -38,14 +40,16 @@ def divide(anchors: np.ndarray, candidates: int = CANDIDATES) -> Cells | None:
     for _ in range(3):
         centres = lloyd_step(anchors, centres)
     # An anchor matters to a cell when it is nearly as close to that cell as to its own.
-    handicap = np.float32(0.8) * find_nearest(anchors, centres, 1)[1][:, 0]
-    step = max(1, _SLAB_CELLS // len(anchors))
-    slabs = [centres[at : at + step] for at in range(0, len(centres), step)]
+    merits = np.float32(0.8) * find_nearest(anchors, centres, 1)[1][:, 0] - squared_lengths(anchors)
 
-    shortlists = spread_over(
-        lambda slab: _smallest(squared_distances(slab, anchors) - handicap, candidates), slabs
-    )
-    return Cells(centres, np.vstack(shortlists))
+    def shortlist(slab: np.ndarray) -> np.ndarray:
+        scores = product(anchors, 2 * slab.T)
+        scores += merits[:, None]
+        return largest_places(scores.T, candidates)
+
+    step = max(32, _SLAB_CELLS // len(anchors) // 32 * 32)
+    slabs = [centres[at : at + step] for at in range(0, len(centres), step)]
+    return Cells(centres, np.vstack(spread_over(shortlist, slabs)))
 
 
 def find_nearest(
@@ -53,24 +57,30 @@ def find_nearest(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each point's nearest anchors and its squared distances to them, nearest first. Both n x count."""
     points, anchors = plain(points, np.float32), plain(anchors, np.float32)
-    nearest = np.zeros((len(points), min(count, len(anchors))), np.int32)
-    distances = np.zeros(nearest.shape, np.float32)
+    nearest = np.empty((len(points), min(count, len(anchors))), np.int32)
+    distances = np.empty(nearest.shape, np.float32)
     if cells is None or 2 * count > cells.candidates.shape[1]:
-        everything = np.arange(len(anchors), dtype=np.int32)
-        starts = range(0, len(points), _ROWS_PER_PART)
-        groups = [(np.arange(at, min(at + _ROWS_PER_PART, len(points))), everything) for at in starts]
+        cells = Cells(anchors.mean(axis=0, keepdims=True), np.arange(len(anchors))[None])
+        order, ends = np.arange(len(points)), np.array([0, len(points)])
     else:
-        groups = [(rows, cells.candidates[cell].copy()) for cell, rows in _group_by_cell(points, cells)]
-    spread_over(lambda group: search_cell(points, group[0], anchors, group[1], nearest, distances), groups)
+        order, ends = _group_by_cell(points, cells)
+    groups = plain(cells.centres, np.float32), plain(cells.candidates, np.int32)
+    spread(
+        lambda *part: search_groups(points, order, ends.clip(*part), anchors, *groups, nearest, distances),
+        len(points),
+        smallest=1 + _PAIRS_PER_THREAD // cells.candidates.shape[1],
+    )
     return nearest, distances
 
 
 def lloyd_step(points: np.ndarray, centres: np.ndarray, cells: Cells | None = None) -> np.ndarray:
     """Move each centre to the mean of the points nearest to it. A centre with none stays."""
     owner, _ = find_nearest(points, centres, 1, cells)
-    sums = multiply_transposed(from_rows(owner, np.ones(owner.shape, np.float32), len(centres)), points)
-    sizes = np.bincount(owner[:, 0], minlength=len(centres))[:, None]
-    return np.where(sizes > 0, sums / np.maximum(sizes, 1), centres).astype(np.float32)
+    sizes = np.bincount(owner[:, 0], minlength=len(centres))
+    shares = from_rows(owner, 1 / sizes[owner].astype(np.float32), len(centres))
+    means = multiply(shares.T.tocsr(), plain(points, np.float32))
+    means[sizes == 0] = centres[sizes == 0]
+    return means
 
 
 def squared_distances(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -85,17 +95,9 @@ def squared_lengths(rows: np.ndarray) -> np.ndarray:
     return np.einsum("ir,ir->i", rows, rows)
 
 
-def _smallest(values: np.ndarray, count: int) -> np.ndarray:
-    """The places of each row's `count` smallest values, in order."""
-    places = np.argpartition(values, count)[:, :count]
-    order = np.take_along_axis(values, places, axis=1).argsort(axis=1, kind="stable")
-    return np.take_along_axis(places, order, axis=1).astype(np.int32)
-
-
-def _group_by_cell(points: np.ndarray, cells: Cells) -> list[tuple[int, np.ndarray]]:
+def _group_by_cell(points: np.ndarray, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+    """The rows in the order of their cells, and where each cell's rows begin and end."""
     cell = find_nearest(points, cells.centres, 1)[0][:, 0]
     # NumPy sorts 16-bit keys by radix.
     order = np.argsort(cell.astype(np.uint16), kind="stable")
-    sizes = np.bincount(cell)
-    ends = sizes.cumsum()
-    return [(used, order[ends[used] - sizes[used] : ends[used]]) for used in np.flatnonzero(sizes).tolist()]
+    return order, np.bincount(cell + 1, minlength=len(cells.centres) + 1).cumsum()

@@ -1,17 +1,21 @@
 """Products of sparse matrices."""
 
-from typing import TypeAlias
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from hidegl_dask.maths.numerics.compiled import kernel, plain
-from hidegl_dask.maths.numerics.lanes import WIDTH, add_product, load, repeat, store
+from hidegl_dask.maths.numerics.lanes import add_product, converted, load, prefetch, repeat, store
 from hidegl_dask.maths.numerics.threads import spread
 
 Matrix: TypeAlias = csr_array | np.ndarray
 
 _PRODUCTS_PER_THREAD = 2_000_000
+_ENTRIES_AHEAD = 12
+_LANES = 8
 
 
 def from_rows(columns: np.ndarray, values: np.ndarray, width: int) -> csr_array:
@@ -33,20 +37,22 @@ def multiply(matrix: Matrix, dense: np.ndarray) -> np.ndarray:
     dense = plain(dense)
     out = np.empty((matrix.shape[0], dense.shape[1]), dense.dtype)
     starts, columns, values = parts(matrix)
+    gather = _gathering(8 if dense.shape[1] < 24 else 16)
     spread(
-        lambda a, b: _gather(starts[a : b + 1], columns, values, dense, out[a:b]),
+        lambda a, b: gather(starts[a : b + 1], columns, values, dense, out[a:b]),
         len(out),
         smallest=1 + _PRODUCTS_PER_THREAD * len(out) // (1 + matrix.nnz * dense.shape[1]),
     )
     return out
 
 
-def multiply_transposed(matrix: Matrix, dense: np.ndarray) -> np.ndarray:
-    """matrixᵀ @ dense, for n x k and n x c, summed in float64."""
+def multiply_transposed(matrix: Matrix, dense: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    """matrixᵀ @ dense, for n x k and n x c. It is summed in float64, or added to `out` in that precision."""
+    out = np.zeros((matrix.shape[1], dense.shape[1])) if out is None else out
     if isinstance(matrix, np.ndarray):
-        return matrix.T @ dense.astype(np.float64, copy=False)
-    out = np.zeros((matrix.shape[1], dense.shape[1]))
-    _scatter(*parts(matrix), plain(dense), out)
+        out += matrix.T @ dense.astype(out.dtype, copy=False)
+    else:
+        _scatter(*parts(matrix), plain(dense), out)
     return out
 
 
@@ -58,33 +64,37 @@ def gram(matrix: Matrix, row_weights: np.ndarray | None = None) -> Matrix:
     return product if isinstance(product, np.ndarray) else product.tocsr()
 
 
-def parts(matrix: csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def parts(matrix: csr_array, dtype: Any = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The row starts, columns and values, as the kernels take them."""
-    return plain(matrix.indptr, np.int32), plain(matrix.indices, np.int32), plain(matrix.data)
+    return plain(matrix.indptr, np.int32), plain(matrix.indices, np.int32), plain(matrix.data, dtype)
 
 
-@kernel
-def _gather(
-    starts: np.ndarray, columns: np.ndarray, values: np.ndarray, dense: np.ndarray, out: np.ndarray
-) -> None:
-    """out[i, :] = Σ_j A[i, j] dense[j, :], sixteen columns at a time. The last steps may overlap."""
-    width, number = dense.shape[1], dense.dtype.type
-    for i in range(len(out)):
-        start, stop = np.uint32(starts[i]), np.uint32(starts[i + 1])
-        for j in range(0, width if width < WIDTH else 0):
-            total = number(0)
-            for entry in range(start, stop):
-                total += values[entry] * dense[np.uint32(columns[entry]), j]
-            out[i, j] = total
-        for j in range(0, 0 if width < WIDTH else width, 2 * WIDTH):
-            first, second = min(j, width - WIDTH), min(j + WIDTH, width - WIDTH)
-            left = right = repeat(number(0))
-            for entry in range(start, stop):
-                value, row = repeat(number(values[entry])), columns[entry] * width
-                left = add_product(left, value, load(dense, row + first))
-                right = add_product(right, value, load(dense, row + second))
-            store(out, i * width + first, left)
-            store(out, i * width + second, right)
+@cache
+def _gathering(lanes: int) -> Callable:
+    @kernel
+    def gather(
+        starts: np.ndarray, columns: np.ndarray, values: np.ndarray, dense: np.ndarray, out: np.ndarray
+    ) -> None:
+        """out[i, :] = Σ_j A[i, j] dense[j, :], 2 · lanes columns at a time. The last steps may overlap."""
+        width, number = dense.shape[1], dense.dtype.type
+        for i in range(len(out)):
+            start, stop = np.uint32(starts[i]), np.uint32(starts[i + 1])
+            for j in range(0, width if width < lanes else 0):
+                total = number(0)
+                for entry in range(start, stop):
+                    total += values[entry] * dense[np.uint32(columns[entry]), j]
+                out[i, j] = total
+            for j in range(0, 0 if width < lanes else width, 2 * lanes):
+                first, second = min(j, width - lanes), min(j + lanes, width - lanes)
+                left = right = repeat(number(0), lanes)
+                for entry in range(start, stop):
+                    value, row = repeat(number(values[entry]), lanes), columns[entry] * width
+                    left = add_product(left, value, load(dense, row + first, lanes))
+                    right = add_product(right, value, load(dense, row + second, lanes))
+                store(out, i * width + first, left)
+                store(out, i * width + second, right)
+
+    return gather
 
 
 @kernel
@@ -92,8 +102,18 @@ def _scatter(
     starts: np.ndarray, columns: np.ndarray, values: np.ndarray, dense: np.ndarray, out: np.ndarray
 ) -> None:
     """out[j, :] += Σ_i A[i, j] dense[i, :]"""
+    width, number = dense.shape[1], out.dtype.type
+    whole = width - width % _LANES
     for i in range(len(dense)):
-        for entry in range(starts[i], starts[i + 1]):
-            j, value = np.uint32(columns[entry]), np.float64(values[entry])
-            for c in range(dense.shape[1]):
-                out[j, c] += value * dense[i, c]
+        for entry in range(np.uint32(starts[i]), np.uint32(starts[i + 1])):
+            j, value = np.int64(columns[entry]), number(values[entry])
+            if whole:
+                prefetch(out, columns[min(np.int64(entry) + _ENTRIES_AHEAD, len(columns) - 1)])
+            for c in range(0, whole, _LANES):
+                held, row = (
+                    load(out, j * width + c, _LANES),
+                    converted(load(dense, i * width + c, _LANES), value),
+                )
+                store(out, j * width + c, add_product(held, repeat(value, _LANES), row))
+            for c in range(np.uint64(whole), np.uint64(width)):
+                out[np.uint64(j), c] += value * dense[i, c]
