@@ -1,26 +1,46 @@
 """What users stored with an earlier release must open in every later one. Never rewrite these files."""
 
+import pickle
+import re
 import shutil
+import subprocess
+import sys
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from samples import blobs
 
 from hidegl_dask import HiDeGL, load
-from hidegl_dask.estimators.migrations import current_state
-from hidegl_dask.estimators.records import from_record, to_record
+from hidegl_dask.estimators.migrations import upgrade
+from hidegl_dask.estimators.schema import DERIVED, KEYS, fields_by_key, from_record, to_record
+from hidegl_dask.estimators.state import State
 from hidegl_dask.maths.anchoring.anchor_tree import AnchorTree
 
 STORED = Path(__file__).parent / "stored"
+OLD_DEFAULTS = {"metric": "euclidean"}
 
 
-@pytest.fixture(params=sorted(path.stem for path in STORED.glob("*.zip")))
+@pytest.fixture(params=sorted(path.stem for path in STORED.glob("version-*.zip")))
 def folder(request, tmp_path):
     """features.csv, and the models and results that were made from it."""
     shutil.unpack_archive(STORED / f"{request.param}.zip", tmp_path)
     return tmp_path
+
+
+@pytest.fixture(scope="module")
+def release(tmp_path_factory):
+    """What stored/make_samples.py made with release 0.2.0."""
+    folder = tmp_path_factory.mktemp("release")
+    shutil.unpack_archive(STORED / "release-0.2.0.zip", folder)
+    return folder
+
+
+def unpickled(folder, name):
+    return pickle.loads((folder / f"{name}.pickle").read_bytes())
 
 
 @pytest.mark.parametrize("name", ["default", "dense"])
@@ -46,16 +66,61 @@ def test_a_stored_model_takes_new_labels(folder, name):
     assert len(model.suggest(3).ids) == 3
 
 
-def test_anchors_of_version_1_can_place_rows():
+@pytest.mark.parametrize("lacks", [(), ("spread",)])
+def test_anchors_of_an_old_checkpoint_can_place_rows(lacks):
     X = np.random.default_rng(0).normal(size=(300, 4))
-    structure = HiDeGL().fit(X)._built
-    record = to_record(structure.graph.anchor_tree)
-    del record["spread"]
-    anchor_tree = from_record(
-        AnchorTree, current_state({"anchors": {"anchor_tree": record}}, 1)["anchors"]["anchor_tree"]
-    )
-    points = structure.projection.apply(X)
+    structure = HiDeGL().fit(X)._state.structure
+    old = to_record(structure.graph.anchor_tree)
+    old = {key: value for key, value in old.items() if key not in lacks} | {"recipe": old["settings"]}
+    del old["settings"]
+    record = upgrade({"anchors": {"backbone": old}}, 1 if lacks else 2)["anchors"]["anchor_tree"]
+    anchor_tree, points = from_record(AnchorTree, record), structure.projection.apply(X)
     np.testing.assert_allclose(anchor_tree.points(anchor_tree.place(points)), points.coordinates, atol=0.03)
+
+
+def test_the_pickles_of_a_release_open_in_a_new_process(release):
+    for first in ("default", "baseline"):
+        script = f"import pickle; print(*pickle.load(open('{first}.pickle', 'rb')).classes_)"
+        assert (
+            subprocess.check_output([sys.executable, "-c", script], cwd=release, text=True) == "ant bee cat\n"
+        )
+
+
+@pytest.mark.parametrize("name", ["default", "published", "anchor-graph", "baseline"])
+def test_an_old_pickle_gives_the_classes_that_it_gave(release, name):
+    model, expected = unpickled(release, name), pd.read_csv(release / "classes.csv")[name]
+    for opened in (model, pickle.loads(pickle.dumps(model))):
+        np.testing.assert_array_equal(opened.predict(release / "features.csv"), expected)
+
+
+def test_the_other_old_pickles_open(release):
+    assert unpickled(release, "unfitted").get_params() == HiDeGL(n_anchors=7).get_params() | OLD_DEFAULTS
+    assert np.asarray(unpickled(release, "no-labels").novelty(release / "features.csv")).max() < 1
+    assert str(unpickled(release, "summary")).startswith("90 rows, 9 labels")
+    rows = unpickled(release, "suggestions")
+    assert rows.ids.tolist() == [f"row-{row:02}" for row in rows]
+
+
+@pytest.mark.parametrize("name", ["default", "anchor-graph"])
+def test_a_model_of_a_release_gives_the_classes_that_it_gave(release, name):
+    predicted = load(release / f"{name}-model.zarr").predict(release / "features.csv")
+    np.testing.assert_array_equal(predicted, pd.read_csv(release / "classes.csv")[name])
+
+
+def test_an_old_model_remembers_its_suggestions(release):
+    suggested = load(release / "default-model.zarr")._state.history.suggested
+    assert suggested.tolist() == sorted(unpickled(release, "suggestions"))
+
+
+def test_a_new_pickle_names_no_part_of_a_model():
+    assert re.findall(rb"hidegl_dask[\w.]*", pickle.dumps(HiDeGL().fit(*blobs()[:2]))) == [
+        b"hidegl_dask.estimators.scikit"
+    ]
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KEYS if kind is not State], ids=lambda kind: kind.__name__)
+def test_the_schema_leaves_out_no_field(kind):
+    assert {*fields_by_key(kind).values(), *DERIVED.get(kind, ())} == {field.name for field in fields(kind)}
 
 
 def test_a_stored_result_is_known_as_ours(folder):

@@ -60,7 +60,7 @@ def sensitivity(bench):
 
 def _anchors_in_plane(model, X):
     """The anchors in the first two features, by undoing the model's affine projection."""
-    points = model._built.projection.apply(X).coordinates
+    points = model._state.structure.projection.apply(X).coordinates
     back = np.linalg.lstsq(np.c_[points, np.ones(len(X))], X[:, :2])[0]
     return model.anchors_ @ back[:-1] + back[-1]
 

@@ -61,7 +61,9 @@ def floors(store):
     )
     features = open_features(store.features)
     decoding = seconds(*(task(len, block) for block in features.blocks))
-    anchor_tree = HiDeGL(metric="cosine", verbose=False).fit(store.features)._built.graph.anchor_tree
+    anchor_tree = (
+        HiDeGL(metric="cosine", verbose=False).fit(store.features)._state.structure.graph.anchor_tree
+    )
     per_column = 2 * features.index.n_rows * anchor_tree.anchors.shape[1] / rate
     cells, candidates = anchor_tree.cells.candidates.shape
     print(f"\nDecoding takes {decoding:.2f} s, and float32 GEMM reaches {rate / 1e9:.0f} GFLOP/s.")

@@ -10,7 +10,9 @@ from sklearn.metrics import pairwise_distances_argmin
 from sklearn.utils.validation import check_is_fitted
 
 from hidegl_dask.errors import InputError
-from hidegl_dask.estimators.naming import class_names
+from hidegl_dask.estimators.migrations import accept_old_pickles
+from hidegl_dask.estimators.persistence import from_pickle, to_pickle
+from hidegl_dask.estimators.results import class_names
 from hidegl_dask.estimators.settings import require_choice, require_count
 from hidegl_dask.maths.features.projection import Projection, Rank, fit_projection
 from hidegl_dask.maths.features.scaling import METRICS
@@ -22,6 +24,8 @@ MAX_ROWS = 200_000
 MAX_VALUES = 500_000_000
 MAX_SCORES = 50_000_000
 _SAMPLE_ROWS = 10_000
+
+accept_old_pickles()
 
 
 class Baseline(ClassifierMixin, BaseEstimator, ABC):
@@ -75,6 +79,12 @@ class Baseline(ClassifierMixin, BaseEstimator, ABC):
         tags.input_tags.allow_nan = True
         tags.target_tags.required = False
         return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        return to_pickle(super().__getstate__(), "_projection")
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        super().__setstate__(from_pickle(attributes, "_projection", Projection))
 
     def _check_settings(self) -> None:
         require_choice(METRICS, metric=self._metric())

@@ -9,6 +9,7 @@ from hidegl_dask.cli.demo import demo
 from hidegl_dask.cli.labelling import build, label, predict
 from hidegl_dask.cli.loop import evaluate, suggest
 from hidegl_dask.errors import ClusterError, InputError
+from hidegl_dask.terminal import printable
 
 
 class _Commands(click.Group):
@@ -17,7 +18,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(context)
         except (InputError, ClusterError, OSError) as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException("\n".join(map(printable, str(error).split("\n")))) from error
 
     def list_commands(self, context: click.Context) -> list[str]:
         return list(self.commands)

@@ -43,19 +43,17 @@ def label(
     FEATURES is a Zarr store, Parquet file or folder, .npy or CSV, by path or URL. LABELS is a table with
     the columns `row` (from 0) or `id`, and `class`. Several tables are merged.
 
-    Options that are left out are those that --model was built with, if it was built from FEATURES.
+    Options that are left out are those that --model was built with.
     """
     with running(cluster) as announce:
         from hidegl_dask.estimators.hidegl import PlainHiDeGL
-        from hidegl_dask.estimators.origins import saved_options
         from hidegl_dask.reading import Source
         from hidegl_dask.writing import check_target
 
         check_target(output, inputs=[features, *labels, model_path], overwrite=overwrite)
         if model_path is not None:
             check_target(model_path, inputs=labels, overwrite=True, kind="model")
-            built_with, read_with = saved_options(model_path, features)
-            graph, reading = built_with | graph, read_with | reading
+            graph, reading = _with_saved_options(model_path, features, graph, reading)
         if report is not None:
             from hidegl_dask.report import check_report, write_report
 
@@ -69,7 +67,7 @@ def label(
             announce("reporting")
             write_report(model, report, overwrite=overwrite)
             if model_path is not None:  # so that it remembers the rows that the report suggests
-                model.save(model_path, overwrite=True)
+                model.save_history(model_path)
     click.echo(f"{summary}\nWrote {output}" + (f" and {report}" if report else ""))
 
 
@@ -112,13 +110,33 @@ def predict(
 def build(
     features: str, model_path: str, graph: Options, reading: Options, cluster: Options, overwrite: bool
 ) -> None:
-    """Build the graph alone, before there are labels."""
+    """Build the graph alone, before there are labels.
+
+    Options that are left out are those that --model was built with.
+    """
     with running(cluster):
         from hidegl_dask.estimators.hidegl import PlainHiDeGL
         from hidegl_dask.reading import Source
 
+        graph, reading = _with_saved_options(model_path, features, graph, reading)
         model = PlainHiDeGL(**graph).fit(
             Source(features, **reading), checkpoint=model_path, overwrite=overwrite
         )
     chosen = model.chosen_
     click.echo(f"{chosen['n_anchors']:,} anchors in {chosen['n_components']:,} dimensions, in {model_path}")
+
+
+def _with_saved_options(
+    model_path: str, features: str, graph: Options, reading: Options
+) -> tuple[Options, Options]:
+    """Fill in what was left out from the saved model. Its reading options suit only the same features."""
+    from hidegl_dask.estimators.persistence import saved_options
+    from hidegl_dask.reading import Source
+
+    estimator, built_with, read_with = saved_options(model_path)
+    if estimator != "HiDeGL":
+        return graph, reading
+    # Class shares belong with the labels, which are given anew.
+    del built_with["class_prior"]
+    is_same = read_with.pop("data", None) == str(Source(features).locate())
+    return built_with | graph, read_with | reading if is_same else reading

@@ -6,6 +6,7 @@ from hidegl_dask.cli import options
 from hidegl_dask.cli.options import Options
 from hidegl_dask.cli.running import open_saved, running
 from hidegl_dask.errors import InputError
+from hidegl_dask.terminal import aligned
 
 _SUSPECTS_SHOWN = 15
 
@@ -37,7 +38,7 @@ def suggest(
         table = model.suggestions_table(count, show)
         write_table(output, table | {"class": [""] * len(table["row"])}, overwrite=overwrite)
         try:
-            model.save(model_path, overwrite=True)
+            model.save_history(model_path)
         except (InputError, OSError) as error:
             click.echo(f"evaluate will not know that these rows were suggested: {error}", err=True)
     click.echo(
@@ -53,7 +54,6 @@ def suggest(
 def evaluate(model_path: str, test: tuple[str, ...], cluster: Options) -> None:
     """Print held-out scores, baselines and suspect labels."""
     with running(cluster) as announce:
-        from hidegl_dask.estimators.evaluation import aligned
         from hidegl_dask.reading import Source
 
         model = open_saved(model_path)

@@ -12,7 +12,7 @@ from hidegl_dask.cli.options import Options
 from hidegl_dask.progress import watch
 
 if TYPE_CHECKING:
-    from hidegl_dask.estimators.loop import Loop
+    from hidegl_dask.estimators.base import Estimator
 
 
 @contextmanager
@@ -45,11 +45,14 @@ def running(cluster: Options) -> Iterator[Callable[[str], None]]:
         announce("done")
 
 
-def open_saved(path: str, needs_labels: bool = True) -> "Loop":
+def open_saved(path: str, needs_labels: bool = True) -> "Estimator":
     from hidegl_dask.errors import InputError
-    from hidegl_dask.estimators.loading import load_plain
+    from hidegl_dask.estimators.anchor_graph import PlainAnchorGraph
+    from hidegl_dask.estimators.base import restore
+    from hidegl_dask.estimators.hidegl import PlainHiDeGL
+    from hidegl_dask.estimators.persistence import open_finished
 
-    model = load_plain(path)
+    model = restore(open_finished(path)[0], PlainHiDeGL, PlainAnchorGraph)
     if needs_labels and not model.has_labels:
         raise InputError(f"{path} has a graph but no labels yet. Add some with hidegl label --model {path}.")
     return model

@@ -1,12 +1,13 @@
 """Anchor graph regularisation (AGR), the method that HiDeGL extends, on the same passes."""
 
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 from dask.delayed import Delayed
 
-from hidegl_dask.estimators.fitted import Inference, RowCache
-from hidegl_dask.estimators.loop import Loop
+from hidegl_dask.estimators.base import Estimator
+from hidegl_dask.estimators.pipeline import Infer, Inference
 from hidegl_dask.estimators.settings import (
     require_choice,
     require_count,
@@ -14,12 +15,13 @@ from hidegl_dask.estimators.settings import (
     seed_of,
     unless_auto,
 )
+from hidegl_dask.estimators.state import RowCache
 from hidegl_dask.maths.anchoring.settings import GraphSettings
 from hidegl_dask.maths.inference.agr import MAX_ANCHORS, solve_agr
 from hidegl_dask.passes.tasks import field, gathered
 
 
-class PlainAnchorGraph(Loop):
+class PlainAnchorGraph(Estimator):
     """All of `AnchorGraph` but its scikit-learn base classes."""
 
     name = "AnchorGraph"
@@ -47,15 +49,14 @@ class PlainAnchorGraph(Loop):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _infer(self, cache: RowCache, labelled: Delayed, classes: np.ndarray) -> Delayed:
-        scores = gathered(solve_agr, field(cache.structure, "graph"), labelled, self.smoothness)
-        return gathered(Inference, scores, None, {})
+    def _method(self) -> Infer:
+        require_positive(smoothness=self.smoothness)
+        return partial(_regularise, self.smoothness)
 
     def _graph_settings(self) -> GraphSettings:
         require_choice(("gaussian", "lae"), weights=self.weights)
         require_count(most=MAX_ANCHORS, n_anchors=unless_auto(self.n_anchors, 1))
         require_count(n_neighbors=self.n_neighbors)
-        require_positive(smoothness=self.smoothness)
         return GraphSettings(
             metric=self.metric,
             rank=self.n_components,
@@ -68,3 +69,8 @@ class PlainAnchorGraph(Loop):
             seed=seed_of(self.random_state),
             refine=False,
         )
+
+
+def _regularise(smoothness: float, cache: RowCache, labelled: Delayed, classes: np.ndarray) -> Delayed:
+    scores = gathered(solve_agr, field(cache.structure, "graph"), labelled, smoothness)
+    return gathered(Inference, scores, None, {})

@@ -1,16 +1,15 @@
-"""HiDeGL: its settings, and how each variant infers the classes."""
+"""HiDeGL: its parameters, as the settings of the graph and of the propagation."""
 
 from collections.abc import Mapping
+from functools import partial
 from math import inf
 from typing import Any, Literal
 
-import numpy as np
-from dask.delayed import Delayed
-
 from hidegl_dask.errors import InputError
-from hidegl_dask.estimators.fitted import Inference, RowCache
-from hidegl_dask.estimators.loop import Loop
+from hidegl_dask.estimators.base import Estimator
+from hidegl_dask.estimators.pipeline import Infer, propagate
 from hidegl_dask.estimators.settings import (
+    PropagationSettings,
     class_shares,
     is_auto,
     require_below,
@@ -19,21 +18,16 @@ from hidegl_dask.estimators.settings import (
     seed_of,
     unless_auto,
 )
-from hidegl_dask.maths.anchoring.graph import Graph
 from hidegl_dask.maths.anchoring.settings import NEIGHBOURS, PUBLISHED_NEIGHBOURS, GraphSettings
-from hidegl_dask.maths.inference.l_system import PUBLISHED_FIDELITY, pose, with_offsets
-from hidegl_dask.maths.inference.scores import Scores
-from hidegl_dask.maths.inference.walk import DAMPING, build_walk
-from hidegl_dask.maths.prior import Prior, estimate_prior
-from hidegl_dask.passes.solving import conjugate_gradients, restricted_solve
-from hidegl_dask.passes.tasks import field, gathered, task
+from hidegl_dask.maths.inference.walk import DAMPING
+from hidegl_dask.reading import Labels, RowIndex
 
 VARIANTS = ("auto", "L-accurate", "L-approx", "A-accurate", "A-approx")
 
 Auto = Literal["auto"]
 
 
-class PlainHiDeGL(Loop):
+class PlainHiDeGL(Estimator):
     """All of `HiDeGL` but its scikit-learn base classes, whose import would slow the command line."""
 
     name = "HiDeGL"
@@ -69,32 +63,25 @@ class PlainHiDeGL(Loop):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _infer(self, cache: RowCache, labelled: Delayed, classes: np.ndarray) -> Delayed:
-        graph, diffusion_map = field(cache.structure, "graph"), field(cache.structure, "diffusion_map")
-        damping, tree_weight = unless_auto(self.damping, DAMPING), unless_auto(self.tree_weight)
-        walk = task(build_walk, graph, damping, tree_weight, self.variant.endswith("approx"))
-        fidelity, shares, prior = unless_auto(self.fidelity, PUBLISHED_FIDELITY), None, None
-
-        if self.variant == "auto":
-            prior = gathered(
-                estimate_prior, graph, diffusion_map, labelled, class_shares(self.class_prior, classes)
-            )
-            shares, fidelity = field(prior, "shares"), unless_auto(self.fidelity, field(prior, "fidelity"))
-
-        if self.variant.startswith("A"):
-            scores = restricted_solve(cache.placements, graph, walk, labelled, fidelity)
-        else:
-            system = gathered(pose, graph, walk, labelled, fidelity, shares)
-            scores = conjugate_gradients(cache.placements, field(graph, "anchor_tree"), system, len(classes))
-        return gathered(_inference, graph, scores, prior, fidelity)
-
-    def _graph_settings(self) -> GraphSettings:
-        require_choice(VARIANTS, variant=self.variant)
-        require_positive(fidelity=unless_auto(self.fidelity, PUBLISHED_FIDELITY))
-        require_below(1, damping=unless_auto(self.damping, DAMPING))
+    def _method(self) -> Infer:
+        require_positive(fidelity=unless_auto(self.fidelity, 1))
+        require_below(1, damping=unless_auto(self.damping, 0))
         require_below(inf, tree_weight=unless_auto(self.tree_weight, 0))
         if self.class_prior is not None and self.variant != "auto":
             raise InputError('The published variants take no class_prior. Use it with variant="auto".')
+        settings = PropagationSettings(
+            informed=self.variant == "auto",
+            restricted=self.variant.startswith("A"),
+            approximate=self.variant.endswith("approx"),
+            fidelity=unless_auto(self.fidelity),
+            damping=unless_auto(self.damping, DAMPING),
+            tree_weight=unless_auto(self.tree_weight),
+            class_prior=self.class_prior,
+        )
+        return partial(propagate, settings)
+
+    def _graph_settings(self) -> GraphSettings:
+        require_choice(VARIANTS, variant=self.variant)
         return GraphSettings(
             metric=self.metric,
             rank=self.n_components,
@@ -109,21 +96,13 @@ class PlainHiDeGL(Loop):
             seed=seed_of(self.random_state),
         )
 
-    def _check_classes(self, classes: np.ndarray) -> None:
-        super()._check_classes(classes)
-        class_shares(self.class_prior, classes)
+    def _read_labels(self, y: Any, index: RowIndex) -> Labels:
+        labels = super()._read_labels(y, index)
+        class_shares(self.class_prior, labels.classes)  # to refuse a bad one before the graph is built
+        return labels
 
-    def _settings(self) -> dict[str, Any]:
+    def _parameters(self) -> dict[str, Any]:
         prior = self.class_prior
         if prior is not None:
             prior = dict(prior) if isinstance(prior, Mapping) or hasattr(prior, "to_dict") else list(prior)
-        return super()._settings() | {"class_prior": prior}
-
-
-def _inference(graph: Graph, scores: Scores, prior: Prior | None, fidelity: float) -> Inference:
-    chosen = {"fidelity": float(fidelity)}
-    if prior is None:
-        return Inference(scores, None, chosen)
-    return Inference(
-        with_offsets(scores, prior.slopes, fidelity, graph.anchor_tree), prior, prior.chosen | chosen
-    )
+        return super()._parameters() | {"class_prior": prior}

@@ -1,55 +1,108 @@
-"""What an older saved model lacks, made up as it is opened.
+"""What earlier releases stored, brought to the present form. No other module knows an old name.
 
-Version 1 has no offsets. With zeros in their place each row stands at Z·C, and gets the class that it had.
-Only its default variant has a diffusion_map.
+Format 1 has no offsets. With zeros in their place each row stands at Z·C, and gets the class that it had.
+Format 2 took its keys from the dataclasses of release 0.2.0, whose pickles hold those dataclasses themselves.
 """
 
-from dataclasses import replace
+import sys
+from dataclasses import is_dataclass
+from importlib import import_module
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from hidegl_dask.estimators.fitted import Structure
-from hidegl_dask.estimators.records import from_record, to_record
-from hidegl_dask.maths.anchoring.anchor_tree import AnchorTree
-from hidegl_dask.maths.anchoring.graph import Graph
+from hidegl_dask.estimators.schema import Record
 from hidegl_dask.maths.anchoring.offsets import spread_of
-from hidegl_dask.maths.prior import build_diffusion_map
+from hidegl_dask.passes.classifying import Tally
+from hidegl_dask.reading import RowIndex
+from hidegl_dask.reading.index import Grid
 
-Record = dict[str, Any]
-
-
-_RENAMED = {"backbone": "anchor_tree", "recipe": "settings", "smoothing": "diffusion_map"}
-
-
-def _renamed(value: Any) -> Any:
-    if not isinstance(value, dict):
-        return value
-    return {_RENAMED.get(name, name): _renamed(part) for name, part in value.items()}
-
-
-def current_state(state: Record, version: int) -> Record:
-    state = _renamed(state)
-    if version < 2:
-        structure = state["model"]["structure"] if "model" in state else None
-        anchor_tree = (structure["graph"] if structure else state["anchors"])["anchor_tree"]
-        anchor_tree["spread"] = spread_of(anchor_tree["anchors"])
-        if structure and structure["diffusion_map"] is None:
-            structure["diffusion_map"] = to_record(
-                build_diffusion_map(from_record(Graph, structure["graph"]))
-            )
-    return state
+_PICKLED_PARTS = {
+    "estimators.fitted": "Origin Structure Inference Answer",
+    "maths.anchoring.backbone": "Backbone",
+    "maths.anchoring.graph": "Graph",
+    "maths.features.axes": "Axes",
+    "maths.features.cleaning": "Cleaning",
+    "maths.features.projection": "Projection",
+    "maths.features.scaling": "Scaling",
+    "maths.inference.scores": "Scores",
+    "maths.numerics.search": "Cells",
+    "maths.prior.smoothing": "Smoothing",
+    "maths.recipe": "Recipe",
+    "maths.trust.calibration": "Calibration",
+    "maths.trust.classifier": "Known",
+    "maths.trust.novelty": "Novelty",
+}
+_PICKLED_AND_MOVED: dict[str, list[type]] = {"passes.judging": [Tally], "reading.index": [RowIndex, Grid]}
 
 
-def current_batch(batch: Record, version: int, rank: int) -> Record:
+def upgrade(stored: Record, version: int) -> Record:
+    """The root of a saved model or checkpoint."""
+    if version >= 3:
+        return stored
+    if anchors := stored.get("anchors"):
+        return {"anchors": anchors | {"anchor_tree": _anchor_tree(anchors["backbone"])}}
+    model = stored["model"]
+    state = _state(model["structure"], model["answer"]) | {"history": {"suggested": stored["suggested"]}}
+    return {
+        "estimator": model["estimator"],
+        "parameters": model["settings"],
+        "state": state,
+        "batch_sizes": stored["batch_sizes"],
+    }
+
+
+def upgrade_batch(batch: Record, version: int, rank: int) -> Record:
     return batch | {"offsets": np.zeros((len(batch["nearest"]), rank), np.int8)} if version < 2 else batch
 
 
-def current_pickle(structure: Structure) -> Structure:
-    """A pickle has no version, so it is known by what it lacks."""
-    if hasattr(anchor_tree := structure.graph.anchor_tree, "spread"):
-        return structure
-    graph = replace(
-        structure.graph, anchor_tree=AnchorTree(**vars(anchor_tree), spread=spread_of(anchor_tree.anchors))
-    )
-    return replace(structure, graph=graph)
+def upgrade_pickle(attributes: Record) -> Record:
+    """The attributes of a pickled estimator or baseline."""
+    if "_format" in attributes:
+        return attributes
+    old = ("_structure", "_answer", "_notes", "timings_")
+    kept = {name: value for name, value in attributes.items() if name not in old}
+    if "_projection" in kept:
+        kept["_projection"] = _fields(kept["_projection"])
+    if structure := attributes.get("_structure"):
+        state = _state(_fields(structure), _fields(attributes["_answer"]))
+        kept["_state"] = state | {"timings": attributes.get("timings_", {})}
+    return kept
+
+
+def accept_old_pickles() -> None:
+    """Let `pickle.load` find the names of release 0.2.0. It imports an estimator before any of its parts."""
+    for module, names in _PICKLED_PARTS.items():
+        for name in names.split():
+            vars(_module(module)).setdefault(name, SimpleNamespace)
+    for module, kinds in _PICKLED_AND_MOVED.items():
+        vars(_module(module)).update({kind.__name__: kind for kind in kinds})
+
+
+def _state(structure: Record, answer: Record | None) -> Record:
+    graph = structure["graph"] | {"anchor_tree": _anchor_tree(structure["graph"]["backbone"])}
+    return {
+        "structure": {"origin": structure["origin"], "projection": structure["projection"], "graph": graph},
+        "solution": answer and answer | answer["inference"],
+    }
+
+
+def _anchor_tree(backbone: Record) -> Record:
+    spread = backbone["spread"] if "spread" in backbone else spread_of(backbone["anchors"])
+    return backbone | {"settings": backbone["recipe"], "spread": spread}
+
+
+def _fields(part: Any) -> Any:
+    """An unpickled part as format 2 holds it. Whatever its class is now, it has the fields that it had."""
+    if isinstance(part, SimpleNamespace) or is_dataclass(part):
+        return {name: _fields(value) for name, value in vars(part).items()}
+    return part
+
+
+def _module(name: str) -> ModuleType:
+    path = f"hidegl_dask.{name}"
+    try:
+        return import_module(path)
+    except ModuleNotFoundError:
+        return sys.modules.setdefault(path, ModuleType(path))

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hidegl_dask.estimators.fitted import Answer, Origin, RowCache, Structure
 from hidegl_dask.estimators.results import Results
+from hidegl_dask.estimators.state import Origin, State
 from hidegl_dask.maths.anchoring.anchor_tree import Placement
 from hidegl_dask.maths.trust.layout import lay_out
 from hidegl_dask.passes.tasks import fetch, task, total
@@ -36,24 +36,26 @@ class AnchorMap:
     labelled_codes: np.ndarray
 
 
-def overview_of(structure: Structure, answer: Answer | None) -> Overview:
-    if answer is None:
+def overview_of(state: State) -> Overview:
+    structure, solution = state.structure, state.solution
+    if solution is None:
         return Overview(structure.origin, np.zeros(0, np.int64), np.zeros(0))
-    mass, codes = structure.graph.mass, answer.inference.scores.numerator.argmax(axis=1)
-    shares = np.bincount(codes, mass, len(answer.classes)) / mass.sum()
-    return Overview(structure.origin, np.bincount(answer.known.codes), shares)
+    mass, codes = structure.graph.mass, solution.scores.numerator.argmax(axis=1)
+    shares = np.bincount(codes, mass, len(solution.classes)) / mass.sum()
+    return Overview(structure.origin, np.bincount(solution.known.codes), shares)
 
 
-def map_anchors(structure: Structure, cache: RowCache, answer: Answer | None) -> AnchorMap:
+def map_anchors(state: State) -> AnchorMap:
+    structure, solution, cache = state.structure, state.solution, state.rows
     graph, none = structure.graph, np.zeros(0, np.int64)
     points, edges = lay_out(graph.anchor_tree, structure.diffusion_map), np.column_stack(graph.tree.nonzero())
     edges = edges[edges[:, 0] < edges[:, 1]]
-    if answer is None:
+    if solution is None:
         return AnchorMap(points, edges, none, np.full(len(points), -1), none, none)
-    (anchors,) = fetch(task(_nearest_anchors, cache.placements.take(answer.known.rows)))
-    codes = np.where(answer.novelty.isolation > 1, -1, answer.inference.scores.numerator.argmax(axis=1))
+    (anchors,) = fetch(task(_nearest_anchors, cache.placements.take(solution.known.rows)))
+    codes = np.where(solution.novelty.isolation > 1, -1, solution.scores.numerator.argmax(axis=1))
     return AnchorMap(
-        points, edges, answer.classes, codes, anchors[anchors >= 0], answer.known.codes[anchors >= 0]
+        points, edges, solution.classes, codes, anchors[anchors >= 0], solution.known.codes[anchors >= 0]
     )
 
 

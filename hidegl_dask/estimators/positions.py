@@ -11,13 +11,21 @@ from hidegl_dask.reading import RowIndex
 class Positions(np.ndarray):
     """An array of row positions, with the rows' ids beside it as `ids`."""
 
-    ids: np.ndarray | None = None
+    _id_at: dict[int, Any]
+    _id_dtype: Any
 
-    def __getitem__(self, key: Any) -> Any:
-        part = super().__getitem__(key)
-        if isinstance(part, Positions) and self.ids is not None:
-            part.ids = self.ids[key]
-        return part
+    @property
+    def ids(self) -> np.ndarray | None:
+        """Looked up each time, so that they follow the positions through any sort or selection."""
+        try:
+            return np.array([self._id_at[at] for at in self.ravel().tolist()], self._id_dtype).reshape(
+                self.shape
+            )
+        except KeyError:
+            return None
+
+    def __array_finalize__(self, source: Any) -> None:
+        self._id_at, self._id_dtype = getattr(source, "_id_at", {}), getattr(source, "_id_dtype", object)
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         """What is computed from positions has no ids."""
@@ -56,5 +64,5 @@ def _with_ids(positions: np.ndarray, ids: np.ndarray | None) -> np.ndarray:
     if ids is None:
         return positions
     named = positions.view(Positions)
-    named.ids = ids
+    named._id_at, named._id_dtype = dict(zip(positions.tolist(), ids, strict=True)), ids.dtype
     return named

@@ -2,22 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from operator import getitem
 from typing import Any
 
 import numpy as np
 from dask.delayed import Delayed
 
-from hidegl_dask.estimators.naming import class_names, class_table
 from hidegl_dask.maths.trust.classifier import Classifier, Known
 from hidegl_dask.passes.batches import Batches
 from hidegl_dask.passes.classifying import Tally, classify, lazy_array, narrow_sizes, tally
-from hidegl_dask.passes.tasks import fetch, keep, task
+from hidegl_dask.passes.tasks import fetch, is_gone, keep, task
 from hidegl_dask.reading import RowIndex
 from hidegl_dask.writing import write_result
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Results:
     placements: Batches
     index: RowIndex
@@ -26,43 +26,75 @@ class Results:
     known: Known
     may_have_gaps: bool
     """Whether some row may have no features. A lazy array must know its type beforehand."""
+    _kept: Sequence[Delayed] = ()
 
     def labels(self) -> Any:
-        codes = self.column("label")
+        codes = self.column("label", now=not self.index.lazy)
         if self.index.in_memory:
             return class_names(np.concatenate(fetch(*codes)), self.classes)
         table = class_table(self.classes, self.may_have_gaps)
-        return self._array([task(getitem, table, block) for block in codes], self.index.sizes, table.dtype)
+        return as_array([task(getitem, table, block) for block in codes], self.index, table.dtype)
 
     def values(self, name: str) -> Any:
         """The column "confidence" or "novelty"."""
-        return self._array(self.column(name), self.index.sizes, np.float32)
+        return as_array(self.column(name, now=not self.index.lazy), self.index, np.float32)
 
     def probabilities(self) -> Any:
         sizes = narrow_sizes(self.index.sizes, len(self.classes))
-        return self._array(
-            self._classify(Classifier.probabilities, sizes), sizes, np.float32, len(self.classes)
+        return as_array(
+            self._classify(Classifier.probabilities, sizes), self.index, np.float32, sizes, self.classes
         )
 
-    def verdicts(self, min_confidence: float = 0, runners_up: int = 0) -> list[Delayed]:
-        """The columns of a result, for each block of the index."""
-        return self._classify(Classifier.verdicts, self.index.sizes, min_confidence, runners_up)
+    def column(self, name: str, now: bool = True) -> list[Delayed]:
+        return [task(getitem, block, name) for block in self.verdicts(now)]
+
+    def verdicts(self, now: bool = True) -> Sequence[Delayed]:
+        """The columns of a result, for each block of the index. Once computed, they serve later calls."""
+        if not self._kept or is_gone(self._kept[0]):
+            if not now:
+                return self._lazy_verdicts
+            self._kept = keep(self._lazy_verdicts)
+        return self._kept
 
     def tally(self) -> Tally:
         return tally(self.verdicts(), len(self.classes))
 
     def write(self, path: Any, min_confidence: float, runners_up: int, **options: Any) -> Tally:
-        verdicts = keep(self.verdicts(min_confidence, runners_up))
+        if min_confidence or runners_up:
+            verdicts: Sequence[Delayed] = keep(
+                self._classify(Classifier.verdicts, self.index.sizes, min_confidence, runners_up)
+            )
+        else:
+            verdicts = self.verdicts()
         write_result(path, self.index, verdicts, self.classes, **options)
         return tally(verdicts, len(self.classes))
+
+    @cached_property
+    def _lazy_verdicts(self) -> list[Delayed]:
+        return self._classify(Classifier.verdicts, self.index.sizes)
 
     def _classify(self, function: Callable, sizes: Sequence[int], *options: Any) -> list[Delayed]:
         return classify(function, self.placements, sizes, self.classifier, self.known, *options)
 
-    def column(self, name: str) -> list[Delayed]:
-        return [task(getitem, block, name) for block in self.verdicts()]
 
-    def _array(self, blocks: list[Delayed], sizes: Sequence[int], dtype: Any, *width: int) -> Any:
-        if self.index.in_memory:
-            return np.concatenate(fetch(*blocks))
-        return self.index.wrap(lazy_array(blocks, sizes, dtype, *width), self.classes)
+def as_array(
+    blocks: list[Delayed], index: RowIndex, dtype: Any, sizes: Sequence[int] = (), classes: Any = None
+) -> Any:
+    """A value for each row, or for each row and class, in the shape and type of the user's input."""
+    if index.in_memory:
+        return np.concatenate(fetch(*blocks))
+    width = () if classes is None else (len(classes),)
+    return index.wrap(lazy_array(blocks, sizes or index.sizes, dtype, *width), classes)
+
+
+def class_table(classes: np.ndarray, with_gaps: bool) -> np.ndarray:
+    """What to index with codes. Code -1, for no class, gives -1 among integers and otherwise None."""
+    if not with_gaps:
+        return classes
+    if classes.dtype.kind in "iu" and -1 not in classes and np.can_cast(classes.dtype, np.int64):
+        return np.append(classes.astype(np.int64), -1)
+    return np.array([*classes.tolist(), None], dtype=object)
+
+
+def class_names(codes: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    return class_table(classes, with_gaps=bool((codes < 0).any()))[codes]

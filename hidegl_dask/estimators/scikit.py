@@ -6,13 +6,17 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import estimator_html_repr
 
 from hidegl_dask.estimators.anchor_graph import PlainAnchorGraph
+from hidegl_dask.estimators.base import restore
 from hidegl_dask.estimators.hidegl import PlainHiDeGL
-from hidegl_dask.estimators.loading import load_as
+from hidegl_dask.estimators.migrations import accept_old_pickles
+from hidegl_dask.estimators.persistence import open_finished
+
+accept_old_pickles()
 
 
 class _Conventions(ClassifierMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
-        return self._structure is not None
+        return self._state is not None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -29,7 +33,7 @@ class _Conventions(ClassifierMixin, BaseEstimator):
         _report().write_report(self, path, overwrite=overwrite, storage_options=storage_options)
 
     def _repr_html_(self: Any) -> str:
-        return _report().notebook_display(self) if self._structure else estimator_html_repr(self)
+        return _report().notebook_display(self) if self._state else estimator_html_repr(self)
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         return {"text/plain": repr(self), "text/html": self._repr_html_()}
@@ -79,4 +83,4 @@ class AnchorGraph(PlainAnchorGraph, _Conventions):
 
 def load(path: Any, *, storage_options: Any = None) -> Any:
     """Open a saved model. Its row cache is read only when a method needs it."""
-    return load_as([HiDeGL, AnchorGraph], path, storage_options)
+    return restore(open_finished(path, storage_options)[0], HiDeGL, AnchorGraph)

@@ -1,6 +1,7 @@
 """Checks of the estimators' settings, given as keywords so that an error can name them."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from math import inf
 from numbers import Integral, Real
 from typing import Any
@@ -16,6 +17,21 @@ MAX_DENSE_ANCHORS = 4096
 MAX_NEIGHBORS = 128
 MAX_FEATURES = 65_536
 MAX_CLASSES = 10_000
+
+
+@dataclass(frozen=True)
+class PropagationSettings:
+    """How HiDeGL spreads the labels over a finished graph. None is chosen from the data."""
+
+    informed: bool
+    """Whether Y_u is a first guess, as in the default variant, and not the paper's 1/c."""
+    restricted: bool
+    """The A variants, where F = ZA."""
+    approximate: bool
+    fidelity: float | None
+    damping: float
+    tree_weight: float | None
+    class_prior: Any
 
 
 def is_auto(value: object) -> bool:

@@ -4,7 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hidegl_dask.estimators.state import State
 from hidegl_dask.passes.classifying import Tally
+from hidegl_dask.reading import Features
+from hidegl_dask.terminal import printable, shown
 
 _CLASSES_SHOWN = 12
 
@@ -39,10 +42,25 @@ class Summary:
         return [*counted, *self.notes]
 
     def __repr__(self) -> str:
-        return "\n".join([self.headline(), f"Predicted shares: {self._shares()}", *self.remarks()])
+        return "\n".join(
+            [self.headline(), f"Predicted shares: {self._shares()}", *map(printable, self.remarks())]
+        )
 
     def _shares(self) -> str:
         shares = self.tally.per_class / max(1, self.tally.per_class.sum())
         largest = np.argsort(-shares, kind="stable")
-        shown = ", ".join(f"{self.classes[code]}: {shares[code]:.1%}" for code in largest[:_CLASSES_SHOWN])
-        return shown + (f" and {len(shares) - _CLASSES_SHOWN:,} more" if len(shares) > _CLASSES_SHOWN else "")
+        listed = ", ".join(
+            f"{shown(self.classes[code])}: {shares[code]:.1%}" for code in largest[:_CLASSES_SHOWN]
+        )
+        return listed + (
+            f" and {len(shares) - _CLASSES_SHOWN:,} more" if len(shares) > _CLASSES_SHOWN else ""
+        )
+
+
+def summarise(state: State, tally: Tally, features: Features | None = None) -> Summary:
+    """For the fitted rows, or for new `features`."""
+    solution = state.solved
+    notes = tuple(features.notes()) if features else (*state.structure.origin.notes, *state.notes)
+    return Summary(
+        len(solution.known.rows), solution.classes, tally, state.chosen, solution.scores.residual, notes
+    )

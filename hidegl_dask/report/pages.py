@@ -9,7 +9,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hidegl_dask.errors import InputError
-from hidegl_dask.estimators.loop import Loop
+from hidegl_dask.estimators.base import Estimator
 from hidegl_dask.report.picture import colour, draw_map, require_matplotlib
 from hidegl_dask.writing import check_target, write_text
 
@@ -33,7 +33,7 @@ def check_report(path: Any, inputs: Iterable[Any], **options: Any) -> None:
         raise InputError(f"The report {target} must end in .html.")
 
 
-def write_report(model: Loop, path: Any, **options: Any) -> None:
+def write_report(model: Estimator, path: Any, **options: Any) -> None:
     """One page that needs no other file, network or script. The options are those of `write_text`."""
     check_report(path, [model.overview().origin.location], **options)
     summary = model.summary()
@@ -47,12 +47,12 @@ def write_report(model: Loop, path: Any, **options: Any) -> None:
         suspects=_as_table(model.suspects_table()),
         suggestions=_as_table(model.suggestions_table(_ROWS_SUGGESTED)),
         suspects_listed=_SUSPECTS_LISTED,
-        timings=getattr(model, "timings_", {}),
+        timings=model.timings_,
     )
     write_text(path, page, **options)
 
 
-def notebook_display(model: Loop) -> str:
+def notebook_display(model: Estimator) -> str:
     """It makes no pass over the rows, so it is instant at any size."""
     overview = model.overview()
     return _templates.get_template("notebook.html").render(
@@ -63,7 +63,7 @@ def notebook_display(model: Loop) -> str:
     )
 
 
-def _largest_classes(model: Loop, sizes: np.ndarray, most: int) -> list[dict[str, Any]]:
+def _largest_classes(model: Estimator, sizes: np.ndarray, most: int) -> list[dict[str, Any]]:
     n_labels = model.overview().label_counts
     return [
         {
@@ -81,7 +81,7 @@ def _as_table(columns: dict[str, np.ndarray]) -> list[Any]:
     return [list(columns), *zip(*columns.values(), strict=True)]
 
 
-def _map_as_png(model: Loop) -> str:
+def _map_as_png(model: Estimator) -> str:
     from matplotlib.figure import Figure
 
     figure, png = Figure(figsize=(7.5, 6.5)), io.BytesIO()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hidegl_dask.errors import InputError
-from hidegl_dask.estimators.loop import Loop
+from hidegl_dask.estimators.base import Estimator
 from hidegl_dask.estimators.overview import AnchorMap
 
 NO_CLASS = "#b8b8b8"
@@ -31,7 +31,7 @@ def colour(code: int) -> str:
     return "#" + bytes(round(255 * part) for part in rgb).hex()
 
 
-def plot(model: Loop, ax: Any = None) -> Any:
+def plot(model: Estimator, ax: Any = None) -> Any:
     require_matplotlib()
     anchors = model.anchor_map()
     if ax is None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from hidegl_dask.errors import InputError
 from hidegl_dask.reading.location import Location
-from hidegl_dask.writing.staging import check_shared, put
+from hidegl_dask.writing.staging import Staging, put
 
 Arrays = dict[str, np.ndarray]
 
@@ -25,18 +25,18 @@ def plain(value: Any) -> Any:
     )
 
 
-def write_part(model: Location, arrays: Mapping[str, Any]) -> str:
+def write_part(model: Location, staging: Staging, arrays: Mapping[str, Any]) -> str:
     """Store the arrays, unless they are there already, and return their name."""
     import zarr
 
-    check_shared(model / "zarr.json", model)
+    staging.check()
     stored = {name: _storable(np.asarray(values)) for name, values in arrays.items()}
     dtypes = {name: _dtype_name(np.asarray(values)) for name, values in arrays.items()}
     digest = _digest(stored, dtypes)
     if _is_whole(model, digest):
         return digest
     objects: dict[str, Any] = {}
-    group = zarr.create_group(objects, attributes={"dtypes": dtypes})
+    group = zarr.create_group(objects, zarr_format=3, attributes={"dtypes": dtypes})
     for name, values in stored.items():
         chunks = tuple(max(1, size) for size in values.shape)
         # Weights and neighbours barely compress, and a save should not slow a run.

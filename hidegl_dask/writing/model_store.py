@@ -1,8 +1,9 @@
 """A saved model: a Zarr v3 group whose root lists its parts. Replacing the root commits a save."""
 
+import hashlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from operator import getitem
@@ -18,7 +19,7 @@ from hidegl_dask.reading.index import Grid, RowIndex
 from hidegl_dask.reading.location import Location
 from hidegl_dask.reading.source import Source
 from hidegl_dask.writing.model_parts import Arrays, plain, read_part, write_part
-from hidegl_dask.writing.staging import put, remove
+from hidegl_dask.writing.staging import Staging, put, remove, staged
 from hidegl_dask.writing.target import (
     FORMAT_VERSIONS,
     Options,
@@ -29,13 +30,24 @@ from hidegl_dask.writing.target import (
     unfinished_root,
 )
 
+_VERSIONS_WITHOUT_CHECKSUM = (1, 2)
+
 
 @dataclass(frozen=True, eq=False)
 class Stored:
+    location: Location
+    version: int
+    revision: str
+    """The root's checksum, which covers the parts through their names."""
     state: dict[str, Any]
     index: RowIndex | None
     batches: tuple[Delayed, ...]
-    version: int
+
+    def journal(self, name: str) -> list[Any]:
+        """What `add_to_journal` has added under this name."""
+        folder = self.location / "journal" / name
+        files = [folder / file for file in folder.children() if file.endswith(".json")]
+        return [_decode(_journal_entry(file), {}) for file in files]
 
 
 def save_model(
@@ -44,28 +56,37 @@ def save_model(
     index: RowIndex | None = None,
     batches: Sequence[Delayed] = (),
     *,
+    journal: str = "",
+    replaces: str | None = None,
     inputs: Iterable[PathLike | Source | None] = (),
     overwrite: bool = False,
     storage_options: Options = None,
-) -> None:
-    """Save `state`, nested dicts and lists of JSON values, arrays and CSR arrays, and the row cache."""
+) -> str:
+    """Save `state`, nested dicts and lists of JSON values, arrays and CSR arrays, and the row cache.
+
+    Only the `journal` of that name is kept. Given `replaces`, the save fails unless it finds that revision,
+    where "" is no model. It returns the new revision.
+    """
     model = check_target(
         path, inputs=inputs, overwrite=overwrite, kind="model", storage_options=storage_options
     )
     arrays: Arrays = {}
     tree = _encode({"state": state, "index": _describe(index)}, arrays)
-    if not root_attributes(model):
-        put(model / "zarr.json", unfinished_root("model"))
-    try:
+    expected = replaces if overwrite else ""
+    # A later save takes the staging folder away, and with it this one's power to commit or remove anything.
+    with staged(model / "zarr.json") as staging, _yielding(staging, model, journal):
+        if expected is not None and revision_at(model) != expected:
+            raise _overtaken(model)
+        if not root_attributes(model):
+            _commit(staging, unfinished_root("model"))
         ids = [task(_as_part, block) for block in (index.ids or () if index else ())]
-        write = partial(sealed, "save", write_part, model)
+        write = partial(sealed, "save", write_part, model, staging)
         batch_parts, id_parts = fetch(*map(write, batches)), fetch(*map(write, ids))
-        parts = {"arrays": [write_part(model, arrays)], "batches": batch_parts, "ids": id_parts}
+        parts = {"arrays": [write_part(model, staging, arrays)], "batches": batch_parts, "ids": id_parts}
         put(model / "parts" / "zarr.json", _group({}))
-        put(model / "zarr.json", _group({**stamp("model"), "tree": tree, "parts": parts}))
-    finally:
-        with suppress(InputError):  # the next save sweeps too
-            _sweep(model)
+        root = {**stamp("model"), "tree": tree, "parts": parts}
+        _commit(staging, _group(root | {"checksum": _checksum(root)}))
+    return _checksum(root)
 
 
 def open_model(path: PathLike, storage_options: Options = None) -> Stored:
@@ -73,18 +94,86 @@ def open_model(path: PathLike, storage_options: Options = None) -> Stored:
     model = Location(path, storage_options)
     root = root_attributes(model)
     if root.get("hidegl_format") != "model":
+        if (model / "parts").is_folder():
+            raise _damaged(model / "zarr.json")
         raise InputError(f"{model} is not a saved model." if model.exists() else f"{model} does not exist.")
     if root.get("unfinished"):
         raise InputError(f"The model {model} was never finished. Run the job that saves it again.")
-    if (version := root["hidegl_format_version"]) > (newest := FORMAT_VERSIONS["model"]):
+    version, newest = root.get("hidegl_format_version"), FORMAT_VERSIONS["model"]
+    if isinstance(version, int) and version > newest:
         raise InputError(
             f"{model} has format version {version}, and this hidegl-dask reads up to {newest}. Upgrade it."
         )
+    revision = _checksum(root)
+    if root.get("checksum", revision if version in _VERSIONS_WITHOUT_CHECKSUM else None) != revision:
+        raise _damaged(model / "zarr.json")
     parts = root["parts"]
     saved = _decode(root["tree"], read_part(model, parts["arrays"][0]))
     ids = tuple(task(getitem, sealed("load-ids", read_part, model, name), "id") for name in parts["ids"])
     batches = tuple(sealed("load", read_part, model, name) for name in parts["batches"])
-    return Stored(saved["state"], _rebuild(saved["index"], ids), batches, version)
+    index = _rebuild(saved["index"], ids)
+    return Stored(model, root["hidegl_format_version"], revision, saved["state"], index, batches)
+
+
+def revision_at(path: PathLike | Location) -> str:
+    """That of the finished model at `path`; "" if there is none."""
+    root = root_attributes(path if isinstance(path, Location) else Location(path))
+    return _checksum(root) if root.get("hidegl_format") == "model" and not root.get("unfinished") else ""
+
+
+def add_to_journal(path: PathLike, name: str, entry: Any, storage_options: Options = None) -> None:
+    """Store a small entry beside the root. It replaces nothing, so it is safe beside any other run."""
+    model = Location(path, storage_options)
+    if not revision_at(model):
+        raise InputError(f"{model} is not a saved model.")
+    content = json.dumps(_encode(entry, None)).encode()
+    put(model / "journal" / name / f"{_digest(content)}.json", content)
+
+
+def _journal_entry(file: Location) -> Any:
+    if f"{_digest(content := file.read_bytes())}.json" != file.name:
+        raise _damaged(file)
+    return json.loads(content)
+
+
+def _checksum(root: dict[str, Any]) -> str:
+    return _digest(json.dumps([root.get(key) for key in ("hidegl_format_version", "tree", "parts")]).encode())
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def _damaged(file: Location) -> InputError:
+    return InputError(f"{file} is damaged. Copy the model again, or remove it and fit again.")
+
+
+def _overtaken(model: Location) -> InputError:
+    return InputError(
+        f"Another run has saved to {model} meanwhile, so this one has not. Repeat it, or choose another path."
+    )
+
+
+def _commit(staging: Staging, root: bytes) -> None:
+    staging.put(staging.folder / "zarr.json", root)
+    staging.commit(staging.folder / "zarr.json")
+
+
+@contextmanager
+def _yielding(staging: Staging, model: Location, journal: str) -> Iterator[None]:
+    """Name a later save as the cause of whatever it breaks here, and otherwise tidy up after this one."""
+    try:
+        yield
+    except InputError:
+        if not (staging.folder / "open").exists():
+            raise _overtaken(model) from None
+        raise
+    else:
+        _sweep(staging, model / "journal", {journal})
+    finally:
+        with suppress(InputError):
+            listed = root_attributes(model).get("parts", {}).values()
+            _sweep(staging, model / "parts", {"zarr.json", *(name for names in listed for name in names)})
 
 
 def _as_part(ids: np.ndarray) -> Arrays:
@@ -95,16 +184,18 @@ def _group(attributes: dict[str, Any]) -> bytes:
     return json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}, indent=1).encode()
 
 
-def _sweep(model: Location) -> None:
-    """Remove the parts that the root does not list: an older model's, or those of a save that failed."""
-    root = root_attributes(model)
-    if root.get("hidegl_format") != "model":
-        return
-    kept = {"zarr.json", *(name for names in root.get("parts", {}).values() for name in names)}
-    for name in set((model / "parts").children()) - kept:
-        remove(model / "parts" / name)
-    for half_written in list(Path(model.url).rglob("*.partial")) if model.is_local else ():
-        half_written.unlink(missing_ok=True)
+def _sweep(staging: Staging, folder: Location, kept: set[str]) -> None:
+    """Remove what an older model or a failed save left. If that fails, the next save does it."""
+    with suppress(InputError, OSError):
+        for name in set(folder.children()) - kept:
+            staging.check()
+            if folder.is_local:  # in one step, which fails once a later save may be counting on the part
+                Path(folder.url, name).rename(Path(staging.folder.url, name))
+            else:
+                remove(folder / name)
+        for half_written in list(Path(folder.url).rglob("*.partial")) if folder.is_local else ():
+            staging.check()
+            half_written.unlink(missing_ok=True)
 
 
 def _describe(index: RowIndex | None) -> dict[str, Any] | None:
@@ -130,8 +221,8 @@ def _rebuild(saved: dict[str, Any] | None, ids: tuple[Delayed, ...]) -> RowIndex
     return RowIndex(tuple(saved["sizes"].tolist()), ids or None, saved["id_dtype"], saved["lazy"], grid)
 
 
-def _encode(value: Any, arrays: Arrays) -> Any:
-    """`value` as JSON, in which every object has one key that names its kind. Arrays go to `arrays`."""
+def _encode(value: Any, arrays: Arrays | None) -> Any:
+    """`value` as JSON, in which every object has one key that names its kind. Arrays go to any `arrays`."""
     if isinstance(value, Mapping):
         return {"dict": [[_encode(key, arrays), _encode(item, arrays)] for key, item in value.items()]}
     if isinstance(value, list | tuple):
@@ -145,6 +236,8 @@ def _encode(value: Any, arrays: Arrays) -> Any:
             and all(isinstance(v, int | float | None) for v in value)
         ):
             return {"objects": _encode(value.tolist(), arrays)}
+        if arrays is None:
+            return {"values": [_encode(value.tolist(), None), value.dtype.str, value.shape]}
         arrays[name := str(len(arrays))] = value
         return {"array": name}
     value = value.item() if isinstance(value, np.generic) else value
@@ -168,6 +261,8 @@ def _decode(value: Any, arrays: Arrays) -> Any:
             return csr_array(tuple(stored), shape=tuple(shape))
         case {"objects": items}:
             return np.array(_decode(items, arrays), dtype=object)
+        case {"values": [items, dtype, shape]}:
+            return np.array(_decode(items, arrays), dtype).reshape(shape)
         case {"array": name}:
             return arrays[name]
         case {"float": text}:

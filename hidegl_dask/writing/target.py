@@ -14,7 +14,7 @@ from hidegl_dask.errors import InputError
 from hidegl_dask.reading.location import Location
 from hidegl_dask.reading.source import Source, as_source, listed
 
-FORMAT_VERSIONS = {"result": 1, "model": 2}
+FORMAT_VERSIONS = {"result": 1, "model": 3}
 RESULT_SUFFIXES = (".zarr", ".parquet", ".csv")
 _RESULT_HEADER = re.compile(rb"(row|id),(.*,)?label,confidence,novelty(,(label|confidence)_\d+)*\r?\n")
 

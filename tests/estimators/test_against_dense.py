@@ -7,7 +7,7 @@ import pytest
 from samples import overlapping, random_chunks
 
 from hidegl_dask import HiDeGL
-from hidegl_dask.estimators import hidegl
+from hidegl_dask.estimators import pipeline
 from hidegl_dask.maths.anchoring.anchors import anchor_sums, move_anchors, objective
 from hidegl_dask.maths.inference import a_system, l_system
 from hidegl_dask.maths.inference.walk import build_walk
@@ -29,16 +29,16 @@ def fitted(seed, classes=3, **settings):
     }
     model = HiDeGL(**{"n_anchors": 16, "n_components": None, **random, **settings})
     model.fit(da.from_array(X, chunks=(random_chunks(len(X), rng), 3)), y)
-    scaling = model._built.projection.scaling
+    scaling = model._state.structure.projection.scaling
     anchors = model.anchors_ / scaling.scales / scaling.gain + scaling.centre / scaling.gain
     return model, X, y, oracle.weights(X, anchors, model.bandwidth, model.n_neighbors), oracle.tree(anchors)
 
 
 def scores(model, X):
     """F - 1/c, before calibration."""
-    anchor_tree = model._built.graph.anchor_tree
-    z = anchor_tree.z(anchor_tree.place(model._built.projection.apply(X)))
-    return model._solved.inference.scores.of(z)
+    anchor_tree = model._state.structure.graph.anchor_tree
+    z = anchor_tree.z(anchor_tree.place(model._state.structure.projection.apply(X)))
+    return model._state.solution.scores.of(z)
 
 
 def assert_same_scores(ours, theirs):
@@ -67,7 +67,7 @@ def test_variant_matches_the_dense_solve(variant, n_neighbors, seed, monkeypatch
 
 def test_default_variant_solves_the_l_system_for_its_first_guess(monkeypatch):
     guesses = []
-    monkeypatch.setattr(hidegl, "pose", lambda *args: guesses.append(args[-1]) or l_system.pose(*args))
+    monkeypatch.setattr(pipeline, "pose", lambda *args: guesses.append(args[-1]) or l_system.pose(*args))
     model, X, y, Z, G = fitted(0, n_neighbors=4)
     Y = oracle.targets(y)
     Y[y < 0] = Z[y < 0] @ guesses[0]
@@ -98,7 +98,7 @@ def test_reported_residual_is_that_of_the_n_row_system(monkeypatch):
 @pytest.mark.parametrize("approximate", [False, True])
 def test_properties_of_the_graph(seed, approximate):
     model, X, y, Z, G = fitted(seed, variant="L-accurate", n_neighbors=4)
-    alpha, graph = model.damping, model._built.graph
+    alpha, graph = model.damping, model._state.structure.graph
     W = Z @ build_walk(graph, alpha, model.tree_weight, approximate).times(Z.T.copy())
     np.testing.assert_allclose(W, oracle.affinity(Z, G, alpha, model.tree_weight, approximate), atol=1e-6)
     np.testing.assert_allclose(W, W.T, atol=1e-9)
@@ -115,8 +115,8 @@ def test_properties_of_the_graph(seed, approximate):
 @pytest.mark.parametrize("seed", range(3))
 def test_each_round_is_the_papers_update_and_lowers_the_objective(seed):
     model, X, *_ = fitted(seed, variant="L-accurate", n_neighbors=None)
-    points = model._built.projection.apply(X + np.random.default_rng(seed).normal(0, 1, X.shape))
-    anchor_tree, rows, values = model._built.graph.anchor_tree, points.coordinates.astype(float), []
+    points = model._state.structure.projection.apply(X + np.random.default_rng(seed).normal(0, 1, X.shape))
+    anchor_tree, rows, values = model._state.structure.graph.anchor_tree, points.coordinates.astype(float), []
     for _ in range(5):
         sums = anchor_sums(points, anchor_tree)
         values.append(objective(anchor_tree, sums))

@@ -16,7 +16,7 @@ def test_scores_match_the_dense_definition(weights):
     y = np.where(np.arange(200) < 20, truth, -1)
     model = AnchorGraph(weights, n_anchors=15, n_neighbors=4, bandwidth=30, smoothness=0.2).fit(X, y)
 
-    projection = model._built.projection
+    projection = model._state.structure.projection
     points = projection.apply(X).coordinates
     squares = cdist(points, model.anchors_, "sqeuclidean") * projection.scaling.unit**2
     nearest = squares.argsort()[:, :4]
@@ -33,7 +33,7 @@ def test_scores_match_the_dense_definition(weights):
     F *= 200 / 3 / F.sum(axis=0)
 
     np.testing.assert_allclose(
-        model._solved.inference.scores.of(Z), F - F.mean(axis=1, keepdims=True), atol=1e-4
+        model._state.solution.scores.of(Z), F - F.mean(axis=1, keepdims=True), atol=1e-4
     )
     assert model.predict(X).tolist() == F.argmax(axis=1).tolist()
 
@@ -41,7 +41,7 @@ def test_scores_match_the_dense_definition(weights):
 def test_anchors_are_the_means_of_their_rows():
     X, _ = make_blobs(200, centers=4, cluster_std=0.3, random_state=1)
     model = AnchorGraph("lae", n_anchors=4).fit(X)
-    points = model._built.projection.apply(X).coordinates
+    points = model._state.structure.projection.apply(X).coordinates
     owner = cdist(points, model.anchors_).argmin(axis=1)
     np.testing.assert_allclose(model.anchors_, [points[owner == s].mean(axis=0) for s in range(4)], atol=1e-5)
 

@@ -119,7 +119,7 @@ def test_a_product_of_any_width(width, dtype):
 
 def test_offsets_give_the_rows_back_in_every_unit():
     X = normal(np.random.default_rng(0), 3000, 6) * np.float32([1e3, 1, 1, 1, 0.1, 0])
-    structure = HiDeGL(n_anchors=30).fit(X)._built
+    structure = HiDeGL(n_anchors=30).fit(X)._state.structure
     points, anchor_tree = structure.projection.apply(X), structure.graph.anchor_tree
     errors = np.abs(anchor_tree.points(anchor_tree.place(points)) - points.coordinates).max(axis=0)
     assert (errors <= points.coordinates.std(axis=0) / 30).all()

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks.workloads import accuracy, draw, hide, three_moon
 from hidegl_dask import HiDeGL
-from hidegl_dask.estimators.answering import labelled_rows
+from hidegl_dask.estimators.pipeline import labelled_rows
 from hidegl_dask.maths.prior import estimate_prior
 
 
@@ -20,7 +20,10 @@ def mean_accuracy(X, y, per_class, draws=3, **settings):
 
 def prior_of(X, y, class_shares=None, **settings):
     model = HiDeGL(**settings).fit(X)
-    structure, placement = model._built, model._rows.placements.take(np.flatnonzero(y >= 0)).compute()
+    structure, placement = (
+        model._state.structure,
+        model._state.rows.placements.take(np.flatnonzero(y >= 0)).compute(),
+    )
     labelled = labelled_rows(structure, placement, y[y >= 0], np.arange(y.max() + 1))
     return estimate_prior(structure.graph, structure.diffusion_map, labelled, class_shares)
 

@@ -63,7 +63,7 @@ def test_an_object_that_would_need_pickle_is_refused(tmp_path):
 
 def test_a_model_is_a_zarr_v3_group(model):
     group = zarr.open_group(model, mode="r", zarr_format=3)
-    assert group.attrs["hidegl_format_version"] == 2
+    assert group.attrs["hidegl_format_version"] == 3
     assert_array_equal(group["parts"][group.attrs["parts"]["batches"][1]]["weights"], batch(1)["weights"])
 
 
@@ -144,11 +144,11 @@ def test_a_lost_or_altered_chunk_is_an_error_and_a_new_save_mends_it(model, dama
 
 def test_what_is_not_a_model_of_this_version_is_refused(model, tmp_path):
     root = json.loads((model / "zarr.json").read_text())
-    root["attributes"]["hidegl_format_version"] = 3
+    root["attributes"]["hidegl_format_version"] = 4
     (model / "zarr.json").write_text(json.dumps(root))
     zarr.create_array(tmp_path / "x.zarr", data=np.eye(2))
     for path, message in (
-        (model, "version 3.*Upgrade"),
+        (model, "version 4.*Upgrade"),
         ("x.zarr", "not a saved model"),
         ("no", "not exist"),
     ):

@@ -1,0 +1,345 @@
+"""All that an estimator on anchors offers. The work itself is in `pipeline.py` and the files beside it."""
+
+import threading
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from inspect import signature
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from hidegl_dask.errors import InputError
+from hidegl_dask.estimators import (
+    evaluation,
+    inputs,
+    persistence,
+    pipeline,
+    prediction,
+    suggestions,
+)
+from hidegl_dask.estimators.overview import AnchorMap, Overview, histogram_of, map_anchors, overview_of
+from hidegl_dask.estimators.persistence import SavedModel
+from hidegl_dask.estimators.run import Run
+from hidegl_dask.estimators.settings import MAX_CLASSES, checked, require_below, require_count
+from hidegl_dask.estimators.state import History, State, not_fitted
+from hidegl_dask.estimators.summary import Summary, summarise
+from hidegl_dask.maths.anchoring.settings import GraphSettings
+from hidegl_dask.passes.memory import worker_limits
+from hidegl_dask.reading import Features, Labels, RowIndex, read_labels
+from hidegl_dask.writing import check_target
+
+_swapping = threading.Lock()
+
+
+class Estimator(ABC):
+    """A method supplies `_graph_settings` and `_method`. Each call reads the fitted `State` once."""
+
+    name: str
+    """What a saved model calls this method."""
+    verbose: bool | str
+
+    _state: State | None = None
+
+    @abstractmethod
+    def _graph_settings(self) -> GraphSettings: ...
+
+    @abstractmethod
+    def _method(self) -> pipeline.Infer:
+        """The step from labels to scores. Raise InputError for a bad value of any of its settings."""
+
+    # Fitting
+
+    def fit(self, X: Any, y: Any = None, *, checkpoint: Any = None, overwrite: bool = False) -> Self:
+        """Build the graph over the rows of `X` and, given labels `y`, a class for each.
+
+        `checkpoint` is a path where the run saves its anchors, its graph and at last the model. The same
+        call resumes from there. One of other features or settings is an error, unless `overwrite`.
+        """
+        run, settings, infer = Run(self.verbose), checked(self._graph_settings()), self._method()
+        limits = worker_limits()
+        with run.clock.stage("reading labels"):
+            features = inputs.open_for(limits, X, y)
+            origin = inputs.origin_of(X, features)
+            state = run.resume(checkpoint, origin, settings, overwrite)
+            labels = (
+                None if y is None else self._read_labels(y, state.rows.index if state else features.index)
+            )
+            n_classes = len(labels.classes) if labels else 0
+            limits.require(features.task_bytes, origin.n_rows, origin.n_features, n_classes, settings)
+
+        if state is None:
+            state = pipeline.build_graph(features, origin, settings, run.stage)
+            run.checkpoint("saving the graph", self._saved(state))
+        solution = None
+        try:
+            if labels:
+                state = replace(state, cache=state.rows.kept())
+                solution = run.stage("solving", pipeline.solve, state.rows, labels, infer)
+        finally:  # Labels that cannot be used must not cost the graph.
+            self._state = state = replace(
+                state, solution=solution, notes=run.notes, timings=run.clock.seconds
+            )
+
+        if solution:
+            run.checkpoint("saving the model", self._saved(state))
+            if run.clock.speaking:
+                run.clock.say(str(self.summary()))
+        return self
+
+    def relabel(self, y: Any) -> Self:
+        """Replace all the labels. The graph stays, and the features are not read."""
+        state, run = self._with_rows_kept(), Run(self.verbose)
+        infer, labels = self._method_for(state), self._read_labels(y, state.rows.index)
+        solution = run.stage("solving", pipeline.solve, state.rows, labels, infer)
+        self._update(state, solution=solution, timings=state.timings | run.clock.seconds)
+        return self
+
+    def save(self, path: Any, *, overwrite: bool = False, storage_options: Any = None) -> None:
+        """Save the model with its row cache, for `load`."""
+        persistence.save(
+            path, self._saved(self._fitted), overwrite=overwrite, storage_options=storage_options
+        )
+
+    # The fitted rows
+
+    @property
+    def has_labels(self) -> bool:
+        return self._state is not None and self._state.solution is not None
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self._fitted.solved.classes
+
+    @property
+    def transduction_(self) -> Any:
+        """A class for each fitted row. A row with no features has -1 among integers, and otherwise None."""
+        return self._fitted.results.labels()
+
+    @property
+    def label_distributions_(self) -> Any:
+        """Calibrated probabilities, fitted rows x `classes_`."""
+        return self._fitted.results.probabilities()
+
+    @property
+    def confidence_(self) -> Any:
+        """The largest of each fitted row's probabilities."""
+        return self._fitted.results.values("confidence")
+
+    @property
+    def novelty_(self) -> Any:
+        """The `novelty` of each fitted row."""
+        return self._fitted.results.values("novelty")
+
+    @property
+    def anchors_(self) -> np.ndarray:
+        """The high-dense points, k x r, in the projected space."""
+        return self._fitted.structure.graph.anchors
+
+    @property
+    def tree_(self) -> csr_array:
+        """The anchors' spanning tree, k x k."""
+        return self._fitted.structure.graph.tree
+
+    @property
+    def chosen_(self) -> dict[str, float]:
+        """The sizes that were chosen from the features, and the weights that were chosen from the labels."""
+        return self._fitted.chosen
+
+    @property
+    def residual_(self) -> float:
+        """The relative residual of the n-row system after conjugate gradients, for the worst class."""
+        return self._fitted.solved.scores.residual
+
+    @property
+    def timings_(self) -> dict[str, float]:
+        """Seconds by stage."""
+        return self._fitted.timings
+
+    @property
+    def n_features_in_(self) -> int:
+        return self._fitted.structure.origin.n_features
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if (names := self._fitted.structure.origin.feature_names) is None:
+            raise AttributeError("The features had no names.")
+        return np.array(names, dtype=object)
+
+    def summary(self) -> Summary:
+        """The predicted class shares, the counts of novel and empty rows, and what was chosen."""
+        state = self._fitted
+        return summarise(state, state.results.tally())
+
+    def write(
+        self,
+        path: Any,
+        X: Any = None,
+        *,
+        min_confidence: float = 0,
+        runners_up: int = 0,
+        overwrite: bool = False,
+        storage_options: Any = None,
+    ) -> Summary:
+        """Write the result for the fitted rows, or for new rows `X`, as .zarr, .parquet or .csv.
+
+        A row under `min_confidence` gets no class. `runners_up` adds that many next-best classes.
+        """
+        require_below(1 + 1e-12, min_confidence=min_confidence)
+        require_count(0, runners_up=runners_up)
+        state, features = (self._fitted, None) if X is None else self._open(X)
+        options: dict[str, Any] = {
+            "inputs": [state.structure.origin.location, features and features.location],
+            "overwrite": overwrite,
+            "storage_options": storage_options,
+        }
+        check_target(path, **options)
+        results = prediction.results_for(state, features) if features else state.results
+        return summarise(state, results.write(path, min_confidence, runners_up, **options), features)
+
+    # New rows
+
+    def predict(self, X: Any) -> Any:
+        """A class for each new row."""
+        return prediction.classes_of(*self._open(X))
+
+    def predict_proba(self, X: Any) -> Any:
+        """Calibrated probabilities, new rows x `classes_`."""
+        return prediction.probabilities_of(*self._open(X))
+
+    def novelty(self, X: Any) -> Any:
+        """From 0 to 1 for each new row. Above 0.5, the labels do not speak for it.
+
+        Before there are labels, it says how far the row lies from the fitted ones.
+        """
+        return prediction.novelty_of(*self._open(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows labelled in `y` that `predict` gets right.
+
+        `sample_weight` has one number for each row of `X`, labelled or not.
+        """
+        return prediction.accuracy_of(*self._open(X), y, sample_weight)
+
+    # The labelling loop
+
+    def evaluate(self, test: Any = None, *, warn: bool = True) -> evaluation.Evaluation:
+        """Score the model on its own labels, held out in turn, or on `test`: labels of other fitted rows.
+
+        It warns of whatever makes the scores mislead. With labels too few to estimate from, they are NaN.
+        """
+        state = self._with_rows_kept()
+        if test is None:
+            result = evaluation.cross_validate(state, self._method_for(state))
+        else:
+            result = evaluation.against(state, read_labels(test, state.rows.index, min_classes=1))
+        for note in result.notes if warn else ():
+            warnings.warn(note, stacklevel=2)
+        return result
+
+    def suggest(self, n: int = 20) -> np.ndarray:
+        """The positions of `n` unlabelled rows, most worth labelling first. It needs no labels to start.
+
+        Where rows have ids, they are the result's `ids`. The model remembers the rows, for `evaluate`.
+        """
+        state = self._with_rows_kept()
+        rows = suggestions.suggest(state, n)
+        self._update(state, History(suggested=rows))
+        return suggestions.positions_of(rows, state.rows.index)
+
+    def suspects(self, n: int | None = None) -> np.ndarray:
+        """The positions of labelled rows that the other labels contradict, most doubtful first.
+
+        Given `n`, the `n` most doubtful, contradicted or not. Any ids are the result's `ids`.
+        """
+        return suggestions.suspects(self._with_rows_kept(), n)[0]
+
+    def suggestions_table(self, n: int = 20, show: Sequence[str] = ()) -> suggestions.Table:
+        """`suggest` as columns for a person, with the columns `show` of the features."""
+        return suggestions.rows_table(self._fitted, self.suggest(n), show)
+
+    def suspects_table(self) -> suggestions.Table:
+        """`suspects` as columns for a person, with the class that the other labels point to."""
+        return suggestions.suspects_table(self._with_rows_kept())
+
+    def save_history(self, path: Any, *, storage_options: Any = None) -> None:
+        """Add the rows that were handed out to the model saved at `path`. Its labels stay as they are."""
+        persistence.save_history(path, self._fitted, storage_options)
+
+    def overview(self) -> Overview:
+        """The model's sizes and classes, without a pass over the rows."""
+        return overview_of(self._fitted)
+
+    def anchor_map(self) -> AnchorMap:
+        """What `plot` draws."""
+        return map_anchors(self._fitted)
+
+    def confidence_histogram(self) -> np.ndarray:
+        """How many fitted rows have a confidence in each tenth."""
+        return histogram_of(self._fitted.results)
+
+    # The state
+
+    @property
+    def _fitted(self) -> State:
+        return self._state or not_fitted(f"This {self.name} is not fitted yet. Call fit.")
+
+    def _with_rows_kept(self) -> State:
+        state = self._fitted
+        if (cache := state.rows.kept()) is state.cache:
+            return state
+        self._update(state, cache=cache)
+        return replace(state, cache=cache)
+
+    def _update(self, basis: State, added: History | None = None, **changes: Any) -> None:
+        """Swap in changes worked out from `basis`, and keep what other threads have changed since."""
+        with _swapping:
+            if (state := self._fitted).structure is basis.structure:
+                self._state = replace(
+                    state, history=state.history | added if added else state.history, **changes
+                )
+
+    def _method_for(self, state: State) -> pipeline.Infer:
+        built = state.structure.graph.anchor_tree.settings
+        if replace(checked(self._graph_settings()), seed=built.seed) != built:
+            raise InputError("The settings that shape the graph have changed since the fit. Fit again.")
+        return self._method()
+
+    def _open(self, X: Any) -> tuple[State, Features]:
+        state = self._fitted
+        return state, inputs.open_like(state.structure.origin, X, self.name)
+
+    def _read_labels(self, y: Any, index: RowIndex) -> Labels:
+        labels = read_labels(y, index)
+        if (count := len(labels.classes)) > MAX_CLASSES:
+            raise InputError(f"The labels have {count:,} classes, and the limit is {MAX_CLASSES:,}.")
+        return labels
+
+    def _parameters(self) -> dict[str, Any]:
+        """In a form that can be saved."""
+        return {name: getattr(self, name) for name in signature(type(self)).parameters}
+
+    def _saved(self, state: State) -> SavedModel:
+        seed = state.structure.graph.anchor_tree.settings.seed
+        return SavedModel(self.name, self._parameters() | {"random_state": seed}, state)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return persistence.to_pickle(vars(self), "_state")
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        # A parameter that is newer than the pickle takes its default.
+        defaults = {name: parameter.default for name, parameter in signature(type(self)).parameters.items()}
+        vars(self).update(defaults | persistence.from_pickle(attributes, "_state", State))
+
+    def __dir__(self) -> list[str]:
+        """scikit-learn's reads every attribute, and some of these take a pass over the rows."""
+        return [name for name in object.__dir__(self) if name != "feature_names_in_" or hasattr(self, name)]
+
+
+def restore(saved: SavedModel, *methods: type[Estimator]) -> Any:
+    """The saved model as whichever of `methods` saved it."""
+    model = {method.name: method for method in methods}[saved.estimator](**saved.parameters)
+    model._state = saved.state
+    return model

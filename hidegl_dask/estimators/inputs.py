@@ -1,0 +1,90 @@
+"""Features as an estimator takes them: to fit, to predict, and to show again beside a suggestion."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hidegl_dask.errors import InputError
+from hidegl_dask.estimators.settings import MAX_FEATURES
+from hidegl_dask.estimators.state import Origin
+from hidegl_dask.passes.memory import WorkerLimits, block_growth, this_machine, worker_limits
+from hidegl_dask.reading import Features, Source, open_features, read_columns
+from hidegl_dask.reading.source import as_source, as_tuple, listed
+
+
+def open_for(limits: WorkerLimits, X: Any, y: Any = None, row_dims: tuple[str, ...] = ()) -> Features:
+    """In blocks that suit the input's size and the workers' memory."""
+
+    def in_blocks(growth: int) -> Features:
+        return open_features(
+            X, y, limits.block_bytes(growth), row_dims=row_dims, load_bytes=limits.load_bytes
+        )
+
+    features = in_blocks(1)
+    growth = block_growth(len(features.index.sizes))
+    return features if growth <= 1 else in_blocks(growth)
+
+
+def open_like(origin: Origin, X: Any, estimator: str) -> Features:
+    """New rows, which must have the features of the fitted ones."""
+    limits = this_machine() if isinstance(X, np.ndarray) else worker_limits()
+    features = open_for(limits, X, row_dims=origin.row_dims)
+    if origin.feature_names and features.feature_names not in (None, origin.feature_names):
+        raise InputError(_name_mismatch(origin.feature_names, features.feature_names or ()))
+    if features.n_features != origin.n_features:
+        raise InputError(
+            f"X has {features.n_features} features, but {estimator} is expecting "
+            f"{origin.n_features} features as input."
+        )
+    return features
+
+
+def origin_of(X: Any, features: Features) -> Origin:
+    index = features.index
+    if index.n_rows < 2:
+        raise InputError(f"X has {index.n_rows} sample(s), and a graph needs at least 2 rows.")
+    if features.n_features > MAX_FEATURES:
+        raise InputError(
+            f"X has {features.n_features:,} features; the limit is {MAX_FEATURES:,}. Are its axes swapped?"
+        )
+    return Origin(
+        index.n_rows,
+        features.n_features,
+        features.feature_names,
+        index.dims,
+        features.location,
+        features.fingerprint(),
+        tuple(features.notes()),
+        _reading_options(X),
+    )
+
+
+def columns_of(origin: Origin, names: Sequence[str], positions: np.ndarray) -> dict[str, np.ndarray]:
+    """Other columns of the features, such as the text that a person must see to label a row."""
+    if not origin.reading:
+        raise InputError("This model was not fitted to a path or URL, so it has no other columns to show.")
+    source = Source(**origin.reading)
+    columns = read_columns(source, names, positions)
+    if open_for(worker_limits(), source).fingerprint() != origin.fingerprint:
+        raise InputError(f"{origin.location} has changed since the model was built from it. Build it again.")
+    return columns
+
+
+def _reading_options(X: Any) -> dict[str, Any]:
+    """The arguments of a `Source` that reads `X` again, without credentials; none unless it is a path."""
+    source = as_source(X)
+    if not source.is_path:
+        return {}
+    lists = {name: list(as_tuple(getattr(source, name))) for name in ("columns", "feature_dim", "nodata")}
+    options = {"data": str(source.locate()), "key": source.key, "id_column": source.id_column, **lists}
+    return {name: value for name, value in options.items() if value}
+
+
+def _name_mismatch(fitted: tuple[str, ...], given: tuple[str, ...]) -> str:
+    fault = "They are in another order."
+    if missing := [name for name in fitted if name not in given]:
+        fault = f"Missing: {listed(missing)}."
+    elif unseen := [name for name in given if name not in fitted]:
+        fault = f"Unseen: {listed(unseen)}."
+    return f"The feature names should match those given to fit. {fault}"

@@ -1,0 +1,141 @@
+"""The algorithm, from features to classes.
+
+`stage(name, function, *args)` calls the function; `run.py` times it, and resumes it from a checkpoint.
+`gathered(function, *args)` runs a k-sized step in one task, and the functions of `passes` run on every chunk.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from dask.delayed import Delayed
+
+from hidegl_dask.errors import InputError
+from hidegl_dask.estimators.run import Stage
+from hidegl_dask.estimators.settings import PropagationSettings, class_shares
+from hidegl_dask.estimators.state import Origin, RowCache, Solution, State, Structure
+from hidegl_dask.maths.anchoring.anchor_tree import Placement
+from hidegl_dask.maths.anchoring.graph import Graph, LabelledRows
+from hidegl_dask.maths.anchoring.offsets import decode
+from hidegl_dask.maths.anchoring.settings import GraphSettings
+from hidegl_dask.maths.features.projection import Projection
+from hidegl_dask.maths.inference.l_system import PUBLISHED_FIDELITY, pose, with_offsets
+from hidegl_dask.maths.inference.scores import Scores
+from hidegl_dask.maths.inference.walk import build_walk
+from hidegl_dask.maths.prior import Prior, build_diffusion_map, estimate_prior
+from hidegl_dask.maths.trust.calibration import calibrate
+from hidegl_dask.maths.trust.classifier import Known
+from hidegl_dask.maths.trust.novelty import measure_novelty
+from hidegl_dask.passes import anchoring, projecting
+from hidegl_dask.passes.batches import Batches
+from hidegl_dask.passes.solving import conjugate_gradients, restricted_solve
+from hidegl_dask.passes.spilling import identity
+from hidegl_dask.passes.tasks import fetch, field, gathered, keep, task
+from hidegl_dask.reading import Features, Labels, RowIndex
+
+Infer = Callable[[RowCache, Delayed, np.ndarray], Delayed]
+"""A method's own step: the `Inference` for some `LabelledRows` of these classes."""
+
+
+def build_graph(features: Features, origin: Origin, settings: GraphSettings, stage: Stage) -> State:
+    """The half that never sees a label: the anchors C, their tree G, the weights Z, and ZᵀZ."""
+    blocks, sizes = features.blocks, features.index.sizes
+    projection = stage("sampling", projecting.sample_projection, blocks, sizes, origin.n_features, settings)
+    points = stage("projecting", project_rows, features, projection)
+    seeds = stage("seeding anchors", anchoring.seed, points, projection, settings)
+    anchor_tree = stage("refining anchors", anchoring.refine, points, seeds, settings)
+    placements = stage("placing rows", anchoring.place(points, anchor_tree).kept)
+    return stage("linking anchors", _link, origin, features.index, projection, anchor_tree, placements)
+
+
+def solve(cache: RowCache, labels: Labels, infer: Infer) -> Solution:
+    """The half that never reads the features: the scores F, and how far to trust them."""
+    placement = gathered(identity, cache.placements.take(labels.rows))
+    labelled = gathered(labelled_rows, cache.structure, placement, labels.codes, labels.classes)
+    inference = infer(cache, labelled, labels.classes)
+    return fetch(gathered(_calibrated, cache.structure, labels, placement, labelled, inference))[0]
+
+
+def propagate(
+    settings: PropagationSettings, cache: RowCache, labelled: Delayed, classes: np.ndarray
+) -> Delayed:
+    """HiDeGL's `Infer`: minimise trace(FᵀLF) + (λ2/2)|F - Y|² on the graph W = Z M Zᵀ."""
+    graph, diffusion_map = field(cache.structure, "graph"), field(cache.structure, "diffusion_map")
+    walk = task(build_walk, graph, settings.damping, settings.tree_weight, settings.approximate)
+
+    prior, guess = None, None
+    fidelity: Any = settings.fidelity or PUBLISHED_FIDELITY
+    if settings.informed:
+        shares = class_shares(settings.class_prior, classes)
+        prior = gathered(estimate_prior, graph, diffusion_map, labelled, shares)
+        guess, fidelity = field(prior, "shares"), settings.fidelity or field(prior, "fidelity")
+
+    if settings.restricted:
+        scores = restricted_solve(cache.placements, graph, walk, labelled, fidelity)
+    else:
+        system = gathered(pose, graph, walk, labelled, fidelity, guess)
+        scores = conjugate_gradients(cache.placements, field(graph, "anchor_tree"), system, len(classes))
+    return gathered(_inference, graph, scores, prior, fidelity)
+
+
+@dataclass(frozen=True)
+class Inference:
+    """What a method makes of one set of labels."""
+
+    scores: Scores
+    prior: Prior | None
+    chosen: dict[str, float]
+
+
+def project_rows(features: Features, projection: Delayed) -> Batches:
+    (rank,) = fetch(field(projection, "rank"))
+    return projecting.project(features.blocks, features.index.sizes, projection, rank).kept()
+
+
+def labelled_rows(
+    structure: Structure, placement: Placement, codes: np.ndarray, classes: np.ndarray
+) -> LabelledRows:
+    """The labelled rows that have features."""
+    codes = codes[placement.present]
+    for name in np.delete(classes, codes).tolist():
+        raise InputError(f"No row labelled {name!r} has any features. Label another row of that class.")
+    anchor_tree, placement = structure.graph.anchor_tree, placement[placement.present]
+    offsets = decode(placement.offsets, anchor_tree.spread)
+    return LabelledRows(anchor_tree.z(placement), codes, len(classes), offsets)
+
+
+def _link(
+    origin: Origin, index: RowIndex, projection: Delayed, anchor_tree: Delayed, placements: Batches
+) -> State:
+    structure = gathered(_structure, origin, projection, anchoring.connect(placements, anchor_tree))
+    index = index if index.ids is None else replace(index, ids=tuple(keep(index.ids)))
+    return State(fetch(structure)[0], cache=RowCache(placements, index, structure))
+
+
+def _structure(origin: Origin, projection: Projection, graph: Graph) -> Structure:
+    return Structure(origin, projection, graph, build_diffusion_map(graph))
+
+
+def _inference(graph: Graph, scores: Scores, prior: Prior | None, fidelity: float) -> Inference:
+    chosen = {"fidelity": float(fidelity)}
+    if prior is None:
+        return Inference(scores, None, chosen)
+    scores = with_offsets(scores, prior.slopes, fidelity, graph.anchor_tree)
+    return Inference(scores, prior, prior.chosen | chosen)
+
+
+def _calibrated(
+    structure: Structure, labels: Labels, placement: Placement, labelled: LabelledRows, inference: Inference
+) -> Solution:
+    graph, diffusion_map = structure.graph, structure.diffusion_map
+    # The other methods hold no labels out, so the default's prior is their yardstick too.
+    prior = inference.prior or estimate_prior(graph, diffusion_map, labelled, None)
+    return Solution(
+        labels.classes,
+        Known(labels.rows, labels.codes),
+        inference.scores,
+        inference.chosen,
+        calibrate(graph, diffusion_map, labelled, prior, inference.scores),
+        measure_novelty(graph, diffusion_map, placement.nearest[placement.present, 0]),
+    )

@@ -1,0 +1,87 @@
+"""New rows: project them, place them among the anchors, and read their classes from the stored scores."""
+
+from typing import Any
+
+import numpy as np
+
+from hidegl_dask.errors import InputError
+from hidegl_dask.estimators.results import Results, as_array, class_names
+from hidegl_dask.estimators.state import State, Structure
+from hidegl_dask.maths.anchoring.anchor_tree import Placement
+from hidegl_dask.maths.trust.classifier import NONE_KNOWN
+from hidegl_dask.maths.trust.novelty import Novelty, measure_distance
+from hidegl_dask.passes import anchoring, projecting
+from hidegl_dask.passes.batches import Batches
+from hidegl_dask.passes.tasks import constant, task
+from hidegl_dask.reading import Features, read_labels
+from hidegl_dask.reading.index import take
+
+# Up to here, starting Dask would cost more than it saves.
+_ROWS_WITHOUT_DASK = 2048
+
+
+def classes_of(state: State, features: Features) -> Any:
+    if (few := _place_few(state.structure, features)) is not None:
+        return class_names(state.classifier.verdicts(few)["label"], state.solved.classes)
+    return results_for(state, features).labels()
+
+
+def probabilities_of(state: State, features: Features) -> Any:
+    if (few := _place_few(state.structure, features)) is not None:
+        return state.classifier.probabilities(few)
+    return results_for(state, features).probabilities()
+
+
+def novelty_of(state: State, features: Features) -> Any:
+    if state.solution:
+        return results_for(state, features).values("novelty")
+    by_distance, index = constant(measure_distance(state.structure.graph)), features.index
+    pieces = _place(state.structure, features).split(index.sizes)
+    return as_array(
+        [task(_novelty, by_distance, batch, span) for batch, span, _ in pieces], index, np.float32
+    )
+
+
+def accuracy_of(state: State, features: Features, y: Any, sample_weight: Any) -> float:
+    index = features.index
+    truth = read_labels(y, index, min_classes=1)
+    weights = (
+        None if sample_weight is None else _weights(sample_weight, index.n_rows, index.positions(truth.rows))
+    )
+    codes = take(results_for(state, features).column("label", now=False), index.sizes, truth.rows, np.int64)
+    predicted = state.solved.classes.astype(str)[codes]
+    right = (predicted == truth.classes.astype(str)[truth.codes]) & (codes >= 0)
+    return float(np.average(right, weights=weights))
+
+
+def results_for(state: State, features: Features) -> Results:
+    classifier, placements = constant(state.classifier), _place(state.structure, features)
+    return Results(
+        placements, features.index, classifier, state.solved.classes, NONE_KNOWN, may_have_gaps=True
+    )
+
+
+def _place(structure: Structure, features: Features) -> Batches:
+    projection = structure.projection
+    points = projecting.project(features.blocks, features.index.sizes, constant(projection), projection.rank)
+    return anchoring.place(points, constant(structure.graph.anchor_tree))
+
+
+def _place_few(structure: Structure, features: Features) -> Placement | None:
+    if features.array is None or not features.index.in_memory or len(features.array) > _ROWS_WITHOUT_DASK:
+        return None
+    return structure.graph.anchor_tree.place(structure.projection.apply(features.array))
+
+
+def _novelty(novelty: Novelty, batch: Placement, span: slice) -> np.ndarray:
+    return novelty.of(batch[span]).astype(np.float32)
+
+
+def _weights(sample_weight: Any, n_rows: int, labelled: np.ndarray) -> np.ndarray:
+    weights = np.asarray(sample_weight, np.float64).ravel()
+    if len(weights) != n_rows:
+        raise InputError(f"sample_weight has {len(weights):,} numbers, and X has {n_rows:,} rows.")
+    weights = weights[labelled]
+    if not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
+        raise InputError("sample_weight must be finite and not negative, and above 0 on some labelled row.")
+    return weights

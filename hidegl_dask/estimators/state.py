@@ -1,0 +1,140 @@
+"""What a fitted model is made of. `schema.py` says how each part is stored."""
+
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+import numpy as np
+from dask.delayed import Delayed
+
+from hidegl_dask.errors import ClusterError
+from hidegl_dask.estimators.results import Results
+from hidegl_dask.maths.anchoring.graph import Graph
+from hidegl_dask.maths.features.projection import Projection
+from hidegl_dask.maths.inference.scores import Scores
+from hidegl_dask.maths.prior import DiffusionMap
+from hidegl_dask.maths.trust.calibration import Calibration
+from hidegl_dask.maths.trust.classifier import Classifier, Known
+from hidegl_dask.maths.trust.novelty import Novelty
+from hidegl_dask.passes.batches import Batches
+from hidegl_dask.passes.tasks import constant, is_gone, keep
+from hidegl_dask.reading import RowIndex
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The features that a model was fitted to."""
+
+    n_rows: int
+    n_features: int
+    feature_names: tuple[str, ...] | None
+    row_dims: tuple[str, ...]
+    location: str | None
+    fingerprint: str | None
+    notes: tuple[str, ...]
+    reading: dict[str, Any] = field(default_factory=dict)
+    """The arguments of its `Source`."""
+
+
+@dataclass(frozen=True)
+class Structure:
+    """All that the features alone decide. It is k-sized."""
+
+    origin: Origin
+    projection: Projection
+    graph: Graph
+    diffusion_map: DiffusionMap
+
+
+@dataclass(frozen=True)
+class RowCache:
+    """All that is n-sized. It lives on the workers, or on disk."""
+
+    placements: Batches
+    index: RowIndex
+    structure: Delayed
+    """The workers' copy."""
+
+    def kept(self) -> "RowCache":
+        """Brought onto the workers, if it was loaded from disk."""
+        if self.placements.is_kept:
+            return self
+        return RowCache(self.placements.kept(), self.index, keep([self.structure])[0])
+
+
+@dataclass(frozen=True)
+class Solution:
+    """All that the labels add. It is k-sized, or as large as the labels."""
+
+    classes: np.ndarray
+    known: Known
+    scores: Scores
+    chosen: dict[str, float]
+    calibration: Calibration
+    novelty: Novelty
+
+    def classifier(self, structure: Structure) -> Classifier:
+        return Classifier(structure.graph.anchor_tree, self.scores, self.calibration, self.novelty)
+
+
+@dataclass(frozen=True)
+class History:
+    """The rows that were handed out to be labelled. Several runs may add to it, so it merges with `|`."""
+
+    suggested: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+
+    def __or__(self, other: "History") -> "History":
+        return History(np.union1d(self.suggested, other.suggested))
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """A fitted model. An estimator swaps it whole, so a call that holds one never sees half of a change."""
+
+    structure: Structure
+    solution: Solution | None = None
+    history: History = field(default_factory=History)
+    timings: dict[str, float] = field(default_factory=dict)
+    cache: RowCache | None = None
+    """None in a pickle."""
+    notes: tuple[str, ...] = ()
+    """On the run that made this state."""
+    _results: list[Results] = field(default_factory=list, init=False)
+
+    @property
+    def solved(self) -> Solution:
+        return self.solution or not_fitted("This model has a graph but no labels yet. Give some to relabel.")
+
+    @property
+    def rows(self) -> RowCache:
+        cache = self.cache or not_fitted("A pickled model only predicts. Use save and load to keep its rows.")
+        if is_gone(cache.structure):
+            raise ClusterError(
+                "This model's rows were on a cluster that is now closed, so it only predicts. "
+                "Compute, write or save its results while the client is open."
+            )
+        return cache
+
+    @property
+    def classifier(self) -> Classifier:
+        return self.solved.classifier(self.structure)
+
+    @property
+    def chosen(self) -> dict[str, float]:
+        sizes = dict(zip(("n_anchors", "n_components"), self.structure.graph.anchors.shape, strict=True))
+        return sizes | (self.solution.chosen if self.solution else {})
+
+    @property
+    def results(self) -> Results:
+        """For the fitted rows. It is made once, so that they are classified once."""
+        solution, rows = self.solved, self.rows
+        if not self._results:
+            has_gaps = self.structure.graph.n_rows < rows.index.n_rows
+            parts = rows.placements, rows.index, constant(self.classifier), solution.classes, solution.known
+            self._results.append(Results(*parts, has_gaps))
+        return self._results[0]
+
+
+def not_fitted(message: str) -> NoReturn:
+    from sklearn.exceptions import NotFittedError
+
+    raise NotFittedError(message)

@@ -1,0 +1,92 @@
+"""Which rows to label next, and which labels to check. Both read the row cache, never the features."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hidegl_dask.estimators.inputs import columns_of
+from hidegl_dask.estimators.pipeline import labelled_rows
+from hidegl_dask.estimators.positions import identify, positions_of, unreserved
+from hidegl_dask.estimators.settings import require_count
+from hidegl_dask.estimators.state import Solution, State, Structure
+from hidegl_dask.maths.anchoring.anchor_tree import Placement
+from hidegl_dask.maths.trust.classifier import NONE_KNOWN, Known
+from hidegl_dask.maths.trust.coverage import cover, embed, need_of_label
+from hidegl_dask.maths.trust.doubts import second_opinions
+from hidegl_dask.maths.trust.pool import Pool, pool_of
+from hidegl_dask.maths.trust.slow_modes import clusteredness
+from hidegl_dask.passes.tasks import constant, fetch, gathered, task, total
+from hidegl_dask.reading.source import as_tuple
+
+MAX_SUGGESTIONS = 10_000
+_SMALLEST_POOL = 4096
+
+Table = dict[str, np.ndarray]
+
+
+def suggest(state: State, count: int) -> np.ndarray:
+    """One pass gathers a pool of typical unlabelled rows, and one task chooses among them."""
+    require_count(0, MAX_SUGGESTIONS, n=count)
+    solution, cache = state.solution, state.rows
+    known, batches = solution.known if solution else NONE_KNOWN, cache.placements
+    size = max(len(state.structure.graph.anchors), 2 * count, _SMALLEST_POOL)
+    pools = [
+        task(pool_of, part, start, known.within(start, stop).rows, size)
+        for part, (start, stop) in zip(batches.parts, batches.bounds(), strict=True)
+    ]
+    labelled = batches.take(known.rows) if solution else None
+    return fetch(gathered(_choose, cache.structure, total(pools), constant(solution), labelled, count))[0]
+
+
+def suspects(state: State, count: int | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Their positions, the classes that they were given, and those that the other labels point to."""
+    if count is not None:
+        require_count(0, n=count)
+    known, classes, cache = state.solved.known, state.solved.classes, state.rows
+    doubts = gathered(
+        _doubt, cache.structure, cache.placements.take(known.rows), constant(known), classes, count
+    )
+    ((rows, given, likely),) = fetch(doubts)
+    return positions_of(rows, cache.index), classes[given], classes[likely]
+
+
+def rows_table(state: State, positions: np.ndarray, show: Sequence[str] = ()) -> Table:
+    """These rows as columns for a person, with the columns `show` of the features."""
+    table = identify(positions, state.rows.index)
+    shown = columns_of(state.structure.origin, as_tuple(show), table["row"]) if show else {}
+    return table | {unreserved(name, table): values for name, values in shown.items()}
+
+
+def suspects_table(state: State) -> Table:
+    positions, given, likely = suspects(state, None)
+    return rows_table(state, positions) | {"labelled": given, "looks like": likely}
+
+
+def _choose(
+    structure: Structure, pool: Pool, solution: Solution | None, labelled: Placement | None, count: int
+) -> np.ndarray:
+    if len(pool.rows) == 0:
+        return pool.rows
+    anchor_tree, diffusion_map, anchors = (
+        structure.graph.anchor_tree,
+        structure.diffusion_map,
+        pool.placement.nearest[:, 0],
+    )
+    places = embed(diffusion_map, clusteredness(diffusion_map, solution.scores.numerator) if solution else 1)
+    weights, covered = structure.graph.mass[anchors] / np.bincount(anchors)[anchors], places[:0]
+    if solution is not None and labelled is not None:
+        verdicts = solution.classifier(structure).verdicts(pool.placement)
+        weights *= need_of_label(verdicts["confidence"], verdicts["novelty"])
+        covered = anchor_tree.interpolate(labelled[labelled.present], places)
+    points = anchor_tree.interpolate(pool.placement, places)
+    return pool.rows[cover(points, weights, covered, count, anchor_tree.settings.seed + len(covered))]
+
+
+def _doubt(
+    structure: Structure, placement: Placement, known: Known, classes: np.ndarray, count: int | None
+) -> tuple[np.ndarray, ...]:
+    labelled = labelled_rows(structure, placement, known.codes, classes)
+    chances, likely = second_opinions(structure.graph, structure.diffusion_map, labelled)
+    listed = ~np.isnan(chances) & ((likely != labelled.codes) | (count is not None))
+    order = np.flatnonzero(listed)[np.argsort(chances[listed], kind="stable")[:count]]
+    return known.rows[placement.present][order], labelled.codes[order], likely[order]
