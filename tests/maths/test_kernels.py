@@ -13,6 +13,7 @@ from scipy.spatial.distance import cdist
 
 from hidegl_dask import HiDeGL
 from hidegl_dask.maths.anchoring.tree import spanning_tree
+from hidegl_dask.maths.features.projection import fit_projection
 from hidegl_dask.maths.numerics.dense import product
 from hidegl_dask.maths.numerics.kmeans import kmeans
 from hidegl_dask.maths.numerics.pruning import largest_places, strongest, strongest_gram, strongest_sum
@@ -171,3 +172,19 @@ def test_seeds_cover_a_rare_distant_group():
     rng = np.random.default_rng(0)
     points = np.vstack([normal(rng, 5000, 5), 50 + normal(rng, 5, 5)])
     assert (kmeans(points, 20, 3, rng).min(axis=1) > 40).any()
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "u2", "f2", "f4", "f8", "i8"])
+@pytest.mark.parametrize(("metric", "rank"), [("cosine", 5), ("euclidean", None), ("standardized", 33)])
+def test_rows_are_projected_in_one_pass_as_they_are_step_by_step(dtype, metric, rank):
+    rng = np.random.default_rng(0)
+    offset = {"u2": 40_000, "f4": 1e5, "f8": 1e12}.get(dtype, 0) * (metric != "cosine")
+    rows = (offset + 100 * rng.random((500, 37))).astype(dtype)
+    projection = fit_projection(rows, metric, rank, rng)
+    rows[0], rows[1, 36] = 0, 255 if dtype == "u1" else 32767
+    if dtype[0] == "f":
+        rows[2, 3], rows[3, 36], rows[4, 0], rows[5] = np.nan, np.inf, -9999, np.nan
+    quick, careful = projection.apply(rows), projection._apply_carefully(rows)
+    np.testing.assert_allclose(quick.coordinates, careful.coordinates, rtol=1e-4, atol=1e-5)
+    np.testing.assert_allclose(quick.discarded, careful.discarded, rtol=1e-2, atol=1e-5)
+    np.testing.assert_array_equal(projection.apply(rows[-1:]).coordinates, quick.coordinates[-1:])

@@ -16,6 +16,8 @@ _ROWS_PER_PROTOTYPE = 16
 _INTEGER_FILLS = [-999, -9999, -99999, -999999, -32767, -32768, 32767, 65535, -(2**31)]
 _FLOAT_FILLS = [np.finfo(np.float32).min, np.finfo(np.float32).max, 9.969209968386869e36]
 _SENTINELS = np.array([*_INTEGER_FILLS, *_FLOAT_FILLS], np.float64)
+_PLAIN = -999, 32767
+"""No sentinel lies between these."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,12 @@ class Cleaning:
             outside[outside] = is_blank(values[outside])
             values[outside] = np.nan
         return values
+
+    def safe_range(self) -> np.ndarray:
+        """2 x d. Strictly between them, `apply` changes no finite value."""
+        low, high = self.bounds
+        wider = np.minimum(low, _PLAIN[0]), np.maximum(high, _PLAIN[1])
+        return np.where((low < _PLAIN[1]) & (high > _PLAIN[0]), wider, self.bounds)
 
 
 def fit_cleaning(sample: np.ndarray, may_shift: bool) -> Cleaning:
@@ -65,7 +73,7 @@ def _as_floats(rows: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
 
 def _is_plain(rows: np.ndarray) -> bool:
     """A quick proof that there is no NaN, infinity or sentinel."""
-    return rows.dtype.itemsize == 1 or (float(rows.min()) > -999 and float(rows.max()) < 32767)
+    return rows.dtype.itemsize == 1 or (float(rows.min()) > _PLAIN[0] and float(rows.max()) < _PLAIN[1])
 
 
 def fit_prototypes(scaled: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from hidegl_dask.errors import InputError
 from hidegl_dask.maths.features import counts, sparse_rows
+from hidegl_dask.maths.features.dense_rows import project_ordinary
 from hidegl_dask.maths.features.missing import Cleaning, fill, fit_cleaning, fit_prototypes
 from hidegl_dask.maths.features.pca import PrincipalAxes, fit_axes
 from hidegl_dask.maths.features.scaling import WILD_RADIUS, Scaling, fit_scaling, is_tame
@@ -54,11 +55,26 @@ class Projection:
         return len(self.scaling.centre) if self.axes is None else self.axes.principal.shape[1]
 
     def apply(self, rows: Matrix) -> Points:
-        n, d = rows.shape
         if self.depth is not None:
             counts.require_counts(rows[:_ROWS_CHECKED])
         elif self.logarithms:
             counts.refuse_counts(rows[:_ROWS_CHECKED])
+        if self.depth is not None or not isinstance(rows, np.ndarray):
+            return self._apply_carefully(rows)
+
+        coordinates = np.empty((len(rows), self.rank), np.float32)
+        principal, unusual = (None, 0) if self.axes is None else (self.axes.principal, self.axes.unusual)
+        squares = project_ordinary(rows, self.cleaning, self.scaling, principal, coordinates)
+        with np.errstate(invalid="ignore"):
+            discarded = 0 * squares if principal is None else (squares - squared_lengths(coordinates)).clip(0)
+        others = np.flatnonzero(~((squares < WILD_RADIUS**2) & (discarded <= unusual)))
+        for start in range(0, len(others), step := max(64, _TILE_CELLS // rows.shape[1])):
+            some = others[start : start + step]
+            coordinates[some], discarded[some] = vars(self._apply_carefully(rows[some])).values()
+        return Points(coordinates, discarded)
+
+    def _apply_carefully(self, rows: Matrix) -> Points:
+        n, d = rows.shape
         project, step = self._project, max(64, _TILE_CELLS // d)
         if isinstance(rows, csr_array) and self.axes is not None and sparse_rows.suits_sparse(self.scaling):
             project, step = self._project_sparse, 1 + _SPARSE_TILE_ENTRIES * n // (1 + rows.nnz)

@@ -16,23 +16,28 @@ def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
     Unlike a BLAS's, a row of the result does not depend on the rows around it or on the threads.
     """
-    left, right = plain(left, np.float32), plain(right, np.float32)
+    left = plain(left, np.float32)
     if len(left) < DOWN:
         return product(np.vstack([left, np.zeros((DOWN, len(right)), np.float32)]), right)[: len(left)]
     out = np.empty((len(left), right.shape[1]), np.float32)
-    panels = aligned(len(right) * -(-right.shape[1] // ACROSS) * ACROSS, np.float32)
-    _pack(right, panels)
+    panels = packed(right)
     spread(
-        lambda start, stop: _multiply(left[start:stop], panels, out[start:stop]),
+        lambda start, stop: multiply_packed(left[start:stop], panels, out[start:stop]),
         len(out),
         smallest=DOWN + _PRODUCTS_PER_THREAD // (1 + right.size),
     )
     return out
 
 
+def packed(right: np.ndarray) -> np.ndarray:
+    """The columns ACROSS at a time, as `multiply_packed` reads them."""
+    panels = aligned(len(right) * -(-right.shape[1] // ACROSS) * ACROSS, np.float32)
+    _pack(plain(right, np.float32), panels)
+    return panels
+
+
 @kernel
 def _pack(right: np.ndarray, panels: np.ndarray) -> None:
-    """Lay the columns out ACROSS at a time, as `block_product` reads them."""
     steps, width = right.shape
     for j in range(0, width, ACROSS):
         for step in range(steps):
@@ -40,7 +45,7 @@ def _pack(right: np.ndarray, panels: np.ndarray) -> None:
 
 
 @kernel
-def _multiply(left: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None:
+def multiply_packed(left: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None:
     """For DOWN rows or more. The last block may overlap the one before."""
     (n, steps), width = left.shape, out.shape[1]
     height = DOWN * max(1, _CACHED_CELLS // DOWN // max(steps, width, 1))

@@ -19,7 +19,12 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 instruction: Callable[[Callable], Callable] = intrinsic(prefer_literal=True)
 
 subroutine: Callable[[Callable], Callable] = njit(
-    no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, forceinline=True, error_model="numpy"
+    no_cpython_wrapper=True,
+    no_cfunc_wrapper=True,
+    _nrt=False,
+    forceinline=True,
+    error_model="numpy",
+    fastmath=False,
 )
 """A part of a kernel. Python cannot call it and it allocates nothing, so it compiles more quickly."""
 
