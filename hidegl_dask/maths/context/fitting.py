@@ -1,0 +1,96 @@
+"""What patches of a scene say about its context: whether there is any, in which directions, and how far."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hidegl_dask.maths.context.smoothing import Context, Image, halo_of, restore
+
+MOST_COMPONENTS = 32
+
+_MOST_STEPS = 80
+_LAGS = (1, 2, 4, 8)
+_FEWEST_PAIRS = 200
+_PAIRS_PER_DIRECTION = 20
+_LEAST_NOISE = 1 / 25
+"""As a share of a direction's variance. A band with no noise, such as elevation, must not drown the rest."""
+_TINY = 1e-6
+
+
+def fit_context(patches: Sequence[np.ndarray], rank: int | None) -> Context | None:
+    """From height x width x d patches of projected rows. None where neighbours say nothing of a pixel."""
+    pixels = np.concatenate([patch[~np.isnan(patch[..., 0])] for patch in patches])
+    adjacent = _differences(patches, 1)
+    n_pairs = min(len(pixels), len(adjacent))
+    if n_pairs < _FEWEST_PAIRS or _are_jumps(adjacent):
+        return None
+    whitening = _whitening(pixels, n_pairs // _PAIRS_PER_DIRECTION)
+    # In the best of d directions, unrelated pixels are this much alike by chance.
+    chance = 0.05 + 3 * np.sqrt(whitening.shape[1] / n_pairs)
+    if not whitening.size or _noise(adjacent @ whitening)[0][0] > 1 - chance:
+        return None
+
+    # The minimum noise fraction transform. Pixels two apart also differ in a band that was resampled.
+    noise, directions = _noise(np.concatenate([adjacent[::8], _differences(patches, 2)]) @ whitening)
+    axes = (whitening @ (directions / np.sqrt(noise.clip(_LEAST_NOISE))))[:, :rank]
+    axes = (axes / np.sqrt((pixels @ axes).var(axis=0).sum())).astype(np.float32)
+    patches = [patch @ axes for patch in patches]
+    steps = _steps(patches)
+
+    edge = 1.5 * _typical(adjacent @ axes, 0.5)
+    image = Image.of(_side_by_side(patches, halo_of(steps)))
+    fields = image.walked(steps, edge)
+    own, present = image.along_lines(fields), image.present > 0
+    side = 0.5 * _typical((own - fields).T[present], 0.5)
+    fields = image.sided(fields, own, steps, side)
+    line = 2 * _typical((own - fields).T[present], 0.8)
+    restore(fields, own, line)
+    spot = 2 * _typical((image.values - fields).T[present], 0.8)
+    return Context(axes, steps, edge, side, line, spot)
+
+
+def _differences(patches: Sequence[np.ndarray], lag: int) -> np.ndarray:
+    """Between the pixels that lie `lag` apart in a row or a column."""
+    pairs = [pair for p in patches for pair in (p[lag:] - p[:-lag], p[:, lag:] - p[:, :-lag])]
+    return np.concatenate([pair[~np.isnan(pair[..., 0])] for pair in pairs])
+
+
+def _are_jumps(differences: np.ndarray) -> bool:
+    """Whether neighbours mostly differ by a jump between classes, even if haze or light is shared.
+
+    Within fields, differences are noise with a few edges, and so have tails at least as heavy as a Gaussian's.
+    """
+    largest = (differences @ np.linalg.eigh(differences.T @ differences)[1][:, -1]).astype(np.float64)
+    return bool(np.mean(largest**4) < 2.8 * np.mean(largest**2) ** 2)
+
+
+def _whitening(pixels: np.ndarray, most: int) -> np.ndarray:
+    variances, vectors = np.linalg.eigh(np.atleast_2d(np.cov(pixels.T)))
+    kept = np.flatnonzero(variances > _TINY * max(variances[-1], _TINY))[-most:]
+    return (vectors[:, kept] / np.sqrt(variances[kept])).astype(np.float32)
+
+
+def _noise(differences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The variances of the noise, least first, and their directions."""
+    return np.linalg.eigh((differences.T @ differences).astype(np.float64) / (2 * len(differences)))
+
+
+def _steps(patches: Sequence[np.ndarray]) -> int:
+    """Enough to reach about as far as pixels stay half as alike as adjacent ones. They have variance 1."""
+    apart = [_differences(patches, lag) for lag in _LAGS]
+    alike = np.array([1 - (each**2).sum() / (2 * len(each)) if len(each) else 0 for each in apart])
+    reach = np.interp(-alike[0] / 2, -np.minimum.accumulate(alike), _LAGS)
+    return int(np.clip(_MOST_STEPS * ((reach - 1) / (_LAGS[-1] - 1)) ** 2, 1, _MOST_STEPS))
+
+
+def _typical(differences: np.ndarray, quantile: float) -> float:
+    return max(float(np.quantile((differences**2).sum(axis=1), quantile)), _TINY)
+
+
+def _side_by_side(patches: Sequence[np.ndarray], gap: int) -> np.ndarray:
+    """One window of all the patches, with no features between and around them."""
+    height, width = np.max([patch.shape[:2] for patch in patches], axis=0) + gap
+    window = np.full((len(patches) * height + gap, width + gap, patches[0].shape[2]), np.nan, np.float32)
+    for number, patch in enumerate(patches):
+        window[number * height + gap :, gap:][: patch.shape[0], : patch.shape[1]] = patch
+    return window
