@@ -28,6 +28,7 @@ from hidegl_dask.estimators.state import History, State, not_fitted
 from hidegl_dask.estimators.summary import Summary, summarise
 from hidegl_dask.maths.anchoring.settings import GraphSettings
 from hidegl_dask.passes.memory import worker_limits
+from hidegl_dask.passes.windows import map_axes
 from hidegl_dask.reading import Features, Labels, RowIndex, read_labels
 from hidegl_dask.writing import check_target
 
@@ -63,6 +64,7 @@ class Estimator(ABC):
         with run.clock.stage("reading labels"):
             features = inputs.open_for(limits, X, y)
             origin = inputs.origin_of(X, features)
+            settings = replace(settings, context=settings.context and bool(map_axes(origin.row_dims)))
             state = run.resume(checkpoint, origin, settings, overwrite)
             labels = (
                 None if y is None else self._read_labels(y, state.rows.index if state else features.index)
@@ -303,7 +305,8 @@ class Estimator(ABC):
 
     def _method_for(self, state: State) -> pipeline.Infer:
         built = state.structure.graph.anchor_tree.settings
-        if replace(checked(self._graph_settings()), seed=built.seed) != built:
+        now = checked(self._graph_settings())
+        if replace(now, seed=built.seed, context=now.context and built.context) != built:
             raise InputError("The settings that shape the graph have changed since the fit. Fit again.")
         return self._method()
 

@@ -37,6 +37,7 @@ class PlainHiDeGL(Estimator):
         variant: str = "auto",
         *,
         metric: str = "euclidean",
+        context: Literal["auto", "none"] = "auto",
         n_anchors: int | Auto = "auto",
         n_neighbors: int | Auto | None = "auto",
         n_components: int | Auto | None = "auto",
@@ -51,6 +52,7 @@ class PlainHiDeGL(Estimator):
     ) -> None:
         self.variant = variant
         self.metric = metric
+        self.context = context
         self.n_anchors = n_anchors
         self.n_neighbors = n_neighbors
         self.n_components = n_components
@@ -82,6 +84,7 @@ class PlainHiDeGL(Estimator):
 
     def _graph_settings(self) -> GraphSettings:
         require_choice(VARIANTS, variant=self.variant)
+        require_choice(("auto", "none"), context=self.context)
         return GraphSettings(
             metric=self.metric,
             rank=self.n_components,
@@ -94,6 +97,8 @@ class PlainHiDeGL(Estimator):
             tree_pull=unless_auto(self.tree_pull),
             exact=self.variant != "auto",
             seed=seed_of(self.random_state),
+            # A given bandwidth is in the metric's units, which context does not keep.
+            context=self.context == self.variant == "auto" and is_auto(self.bandwidth),
         )
 
     def _read_labels(self, y: Any, index: RowIndex) -> Labels:

@@ -19,6 +19,7 @@ from hidegl_dask.maths.anchoring.anchor_tree import Placement
 from hidegl_dask.maths.anchoring.graph import Graph, LabelledRows
 from hidegl_dask.maths.anchoring.offsets import decode
 from hidegl_dask.maths.anchoring.settings import GraphSettings
+from hidegl_dask.maths.context import Context
 from hidegl_dask.maths.features.projection import Projection
 from hidegl_dask.maths.inference.l_system import PUBLISHED_FIDELITY, pose, with_offsets
 from hidegl_dask.maths.inference.scores import Scores
@@ -29,9 +30,11 @@ from hidegl_dask.maths.trust.classifier import Known
 from hidegl_dask.maths.trust.novelty import measure_novelty
 from hidegl_dask.passes import anchoring, projecting
 from hidegl_dask.passes.batches import Batches
+from hidegl_dask.passes.context import Pixels, project_in_context, sample_with_context
 from hidegl_dask.passes.solving import conjugate_gradients, restricted_solve
 from hidegl_dask.passes.spilling import identity
 from hidegl_dask.passes.tasks import fetch, field, gathered, keep, task
+from hidegl_dask.passes.windows import map_axes
 from hidegl_dask.reading import Features, Labels, RowIndex
 
 Infer = Callable[[RowCache, Delayed, np.ndarray], Delayed]
@@ -40,9 +43,8 @@ Infer = Callable[[RowCache, Delayed, np.ndarray], Delayed]
 
 def build_graph(features: Features, origin: Origin, settings: GraphSettings, stage: Stage) -> State:
     """The half that never sees a label: the anchors C, their tree G, the weights Z, and ZᵀZ."""
-    blocks, sizes = features.blocks, features.index.sizes
-    projection = stage("sampling", projecting.sample_projection, blocks, sizes, origin.n_features, settings)
-    points = stage("projecting", project_rows, features, projection)
+    projection = stage("sampling", _sample, features, settings)
+    points = stage("projecting", _project, features, projection)
     seeds = stage("seeding anchors", anchoring.seed, points, projection, settings)
     anchor_tree = stage("refining anchors", anchoring.refine, points, seeds, settings)
     placements = stage("placing rows", anchoring.place(points, anchor_tree).kept)
@@ -88,9 +90,11 @@ class Inference:
     chosen: dict[str, float]
 
 
-def project_rows(features: Features, projection: Delayed) -> Batches:
-    (rank,) = fetch(field(projection, "rank"))
-    return projecting.project(features.blocks, features.index.sizes, projection, rank).kept()
+def project_rows(features: Features, projection: Delayed, rank: int, context: Context | None) -> Batches:
+    """Not yet computed. Rows that are not the pixels of a map have no neighbours, and stand alone."""
+    if context and (pixels := _pixels(features)):
+        return project_in_context(pixels, projection, context)
+    return projecting.project(features.blocks, features.index.sizes, projection, rank)
 
 
 def labelled_rows(
@@ -103,6 +107,23 @@ def labelled_rows(
     anchor_tree, placement = structure.graph.anchor_tree, placement[placement.present]
     offsets = decode(placement.offsets, anchor_tree.spread)
     return LabelledRows(anchor_tree.z(placement), codes, len(classes), offsets)
+
+
+def _pixels(features: Features) -> Pixels | None:
+    axes = map_axes(features.index.dims)
+    return axes and Pixels(features.blocks, features.index.sizes, features.index.tiles, axes)
+
+
+def _sample(features: Features, settings: GraphSettings) -> Delayed:
+    pixels = _pixels(features) if settings.context else None
+    if pixels and (projection := sample_with_context(pixels, features.n_features, settings)) is not None:
+        return projection
+    return projecting.sample_projection(features.blocks, features.index.sizes, features.n_features, settings)
+
+
+def _project(features: Features, projection: Delayed) -> Batches:
+    rank, context = fetch(field(projection, "rank"), field(projection, "context"))
+    return project_rows(features, projection, rank, context).kept()
 
 
 def _link(

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from hidegl_dask.errors import InputError
+from hidegl_dask.estimators.pipeline import project_rows
 from hidegl_dask.estimators.results import Results, as_array, class_names
 from hidegl_dask.estimators.state import State, Structure
 from hidegl_dask.maths.anchoring.anchor_tree import Placement
 from hidegl_dask.maths.trust.classifier import NONE_KNOWN
 from hidegl_dask.maths.trust.novelty import Novelty, measure_distance
-from hidegl_dask.passes import anchoring, projecting
+from hidegl_dask.passes import anchoring
 from hidegl_dask.passes.batches import Batches
 from hidegl_dask.passes.tasks import constant, task
 from hidegl_dask.reading import Features, read_labels
@@ -63,7 +64,7 @@ def results_for(state: State, features: Features) -> Results:
 
 def _place(structure: Structure, features: Features) -> Batches:
     projection = structure.projection
-    points = projecting.project(features.blocks, features.index.sizes, constant(projection), projection.rank)
+    points = project_rows(features, constant(projection), projection.rank, projection.context)
     return anchoring.place(points, constant(structure.graph.anchor_tree))
 
 

@@ -14,6 +14,7 @@ from hidegl_dask.estimators.state import History, Origin, Solution, State, Struc
 from hidegl_dask.maths.anchoring.anchor_tree import AnchorTree, Placement
 from hidegl_dask.maths.anchoring.graph import Graph
 from hidegl_dask.maths.anchoring.settings import GraphSettings
+from hidegl_dask.maths.context import Context
 from hidegl_dask.maths.features.missing import Cleaning
 from hidegl_dask.maths.features.pca import PrincipalAxes
 from hidegl_dask.maths.features.projection import Projection
@@ -34,13 +35,14 @@ KEYS: dict[type, str] = {
     # From the features
     Structure: "origin projection graph diffusion_map",
     Origin: "n_rows n_features feature_names row_dims location fingerprint notes reading",
-    Projection: "cleaning scaling prototypes axes depth logarithms",
+    Projection: "cleaning scaling prototypes axes depth logarithms context",
+    Context: "axes steps edge side line spot",
     Cleaning: "offset bounds",
     Scaling: "gain unit_length centre scales unit",
     PrincipalAxes: "principal folding unusual",
     Graph: "anchor_tree n_rows mass overlap distance discarded",
     AnchorTree: "settings anchors tree spacing cells bandwidth spread",
-    GraphSettings: "metric rank n_anchors n_neighbors weights bandwidth tree_pull exact seed refine",
+    GraphSettings: "metric rank n_anchors n_neighbors weights bandwidth tree_pull exact seed refine context",
     Cells: "centres candidates",
     DiffusionMap: "walk degrees rates modes weights features",
     Placement: "nearest weights distance discarded coordinates offsets",

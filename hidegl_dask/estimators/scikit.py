@@ -53,6 +53,7 @@ class HiDeGL(PlainHiDeGL, _Conventions):
     ----------
     variant : "auto", or one of the paper's: "L-accurate", "L-approx", "A-accurate", "A-approx".
     metric : "euclidean", "cosine" (for embeddings) or "standardized" (for columns in different units).
+    context : "auto" lets the surroundings of each pixel of a scene inform its class; "none" does not.
     n_anchors : k, or "auto" to choose it from the number of rows.
     n_neighbors : anchors per row; None gives the paper's dense Z.
     n_components : the rank of the PCA, "auto" to choose it from the spectrum, or None for no PCA.

@@ -121,6 +121,8 @@ class State:
     @property
     def chosen(self) -> dict[str, float]:
         sizes = dict(zip(("n_anchors", "n_components"), self.structure.graph.anchors.shape, strict=True))
+        if context := self.structure.projection.context:
+            sizes["context"] = context.halo
         return sizes | (self.solution.chosen if self.solution else {})
 
     @property

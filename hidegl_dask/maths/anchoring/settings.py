@@ -36,6 +36,8 @@ class GraphSettings:
     seed: int
     refine: bool = True
     """Whether the k-means seeds are moved to the high-dense points."""
+    context: bool = False
+    """Whether the rows are pixels that may be averaged with their neighbours."""
 
     def anchor_count(self, n_rows: int, dimension: float = inf) -> int:
         """k for rows of this `effective_dimension`. Without it, the most that k can be."""

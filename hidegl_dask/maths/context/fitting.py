@@ -58,7 +58,7 @@ def _differences(patches: Sequence[np.ndarray], lag: int) -> np.ndarray:
 def _are_jumps(differences: np.ndarray) -> bool:
     """Whether neighbours mostly differ by a jump between classes, even if haze or light is shared.
 
-    Within fields, differences are noise with a few edges, and so have tails at least as heavy as a Gaussian's.
+    Within fields, differences are noise with a few edges, so their tails are no lighter than a Gaussian's.
     """
     largest = (differences @ np.linalg.eigh(differences.T @ differences)[1][:, -1]).astype(np.float64)
     return bool(np.mean(largest**4) < 2.8 * np.mean(largest**2) ** 2)

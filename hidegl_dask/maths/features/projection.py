@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from hidegl_dask.errors import InputError
+from hidegl_dask.maths.context import Context
 from hidegl_dask.maths.features import counts, sparse_rows
 from hidegl_dask.maths.features.dense_rows import project_ordinary
 from hidegl_dask.maths.features.missing import Cleaning, fill, fit_cleaning, fit_prototypes
@@ -49,9 +50,15 @@ class Projection:
     """For raw counts, the total to which each row is scaled before the logarithm."""
     logarithms: bool = False
     """Whether the rows were counts that had been normalised already, so that raw ones are a mistake."""
+    context: Context | None = None
+    """Of a scene. `apply` turns each row to its axes, and `passes.context` brings in the row's neighbours."""
 
     @property
     def rank(self) -> int:
+        return self.context.rank if self.context else self._width
+
+    @property
+    def _width(self) -> int:
         return len(self.scaling.centre) if self.axes is None else self.axes.principal.shape[1]
 
     def apply(self, rows: Matrix) -> Points:
@@ -79,13 +86,15 @@ class Projection:
         if isinstance(rows, csr_array) and self.axes is not None and sparse_rows.suits_sparse(self.scaling):
             project, step = self._project_sparse, 1 + _SPARSE_TILE_ENTRIES * n // (1 + rows.nnz)
 
-        points = Points(np.empty((n, self.rank), np.float32), np.empty(n, np.float32))
+        points = Points(np.empty((n, self._width), np.float32), np.empty(n, np.float32))
         for start in range(0, n, step):
             tile = slice(start, start + step)
             values = rows[tile] if self.depth is None else counts.normalise(rows[tile], self.depth)
             points.coordinates[tile], points.discarded[tile] = project(values)
         points.coordinates[~points.present] = 0
         _draw_in(points.coordinates)
+        if self.context:
+            return Points(points.coordinates @ self.context.axes, 0 * points.discarded)
         return points
 
     def _project_sparse(self, rows: Matrix) -> tuple[np.ndarray, np.ndarray]:
