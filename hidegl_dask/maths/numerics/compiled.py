@@ -1,10 +1,20 @@
-"""Numba's options, set once for every kernel."""
+"""Numba's options and its cache on disk, set once for every kernel."""
 
+import hashlib
+import pickle
+import re
+import sys
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
+from uuid import uuid4
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.serialize import dumps
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -16,16 +26,87 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "forceinline": True,
 }
+_IMPORT = re.compile(r"^from (hidegl_dask[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
     """Compile `function` on first use, to run without the GIL."""
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # Numba found no folder that it may write its cache to.
-        return numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # Numba found no folder that it may write its cache to.
+        compiled._cache = _Cache(function)
+    return compiled
 
 
 def plain(array: np.ndarray, dtype: Any = None) -> np.ndarray:
     """C-ordered and writeable, since Numba compiles a kernel again for every other kind of array."""
     return np.require(array, dtype, ("C", "W"))
+
+
+class _Cache(FunctionCache):
+    """Numba's cache, which it offers no public way to change. Ours is the only use of its private names."""
+
+    def __init__(self, function: Callable) -> None:
+        super().__init__(function)
+        self._cache_file = _Entries(Path(self.cache_path), function)
+
+    def save_overload(self, *args: Any) -> None:
+        with suppress(OSError):  # A full disk costs only the time to compile again.
+            super().save_overload(*args)
+
+
+class _Entries:
+    """One file for each compiled form of a kernel, named by all that shapes it.
+
+    Numba's own files are numbered in an index, which two processes can fill in crosswise.
+    """
+
+    def __init__(self, folder: Path, function: Callable) -> None:
+        self._folder = folder
+        self._name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
+        # Read now, since the files may be replaced while this process runs the code that it imported.
+        self._prefix = f"{self._name}.{_sources_digest(function.__module__)}"
+
+    def load(self, key: tuple) -> Any:
+        try:
+            return pickle.loads(self._file(key).read_bytes())
+        except (OSError, EOFError, pickle.UnpicklingError):
+            return None
+
+    def save(self, key: tuple, code: Any) -> None:
+        file = self._file(key)
+        for stale in set(self._folder.glob(f"{self._name}.*.nbc")) - set(
+            self._folder.glob(f"{self._prefix}.*")
+        ):
+            stale.unlink(missing_ok=True)
+        partial = file.with_suffix(f".{uuid4().hex}")
+        try:
+            partial.write_bytes(dumps(code))
+            partial.replace(file)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def _file(self, key: tuple) -> Path:
+        return self._folder / f"{self._prefix}.{_digest(key, numba.__version__, sys.version)}.nbc"
+
+
+@cache
+def _sources_digest(module: str) -> str:
+    """Of a module and all of ours that it imports, since a kernel holds their code and their constants."""
+    sources, waiting = {}, [module]
+    while waiting:
+        if (name := waiting.pop()) not in sources:
+            sources[name] = _source(name)
+            for home, names in _IMPORT.findall(sources[name]):
+                waiting += [home, *(f"{home}.{word}" for word in re.findall(r"\w+", names))]
+    return _digest(sorted(sources.items()))
+
+
+@cache
+def _source(module: str) -> str:
+    path = Path(__file__).parents[3].joinpath(*module.split("."))
+    files = [file for file in (path.with_suffix(".py"), path / "__init__.py") if file.is_file()]
+    return files[0].read_text("utf-8") if files else ""
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
