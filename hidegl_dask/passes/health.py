@@ -1,13 +1,15 @@
 """Waiting on a cluster without hanging: its faults become errors that name the cause."""
 
+import asyncio
 import pkgutil
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 import dask.config
+from dask.delayed import Delayed
 from dask.utils import parse_timedelta
-from distributed import Client, Future, KilledWorker
+from distributed import Client, Future, KilledWorker, futures_of
 
 from hidegl_dask.errors import ClusterError
 
@@ -36,19 +38,39 @@ def check_cluster(client: Client) -> None:
 def wait_for(client: Client, futures: Iterable[Future]) -> None:
     """Return when all `futures` are finished, or raise the error of the first one seen to fail."""
     futures = list(futures)
-    last_alive = time.monotonic()
     with _reaching_scheduler(client):
         # A finished result can be lost with its worker, so all of them are looked at each time.
         while unfinished := _unfinished(futures):
-            with suppress(TimeoutError):
-                unfinished[-1].exception(timeout=_SECONDS_BETWEEN_CHECKS)
-                last_alive = time.monotonic()
-                continue
-            workers = _workers(client)
-            if any(map(_can_work, workers)):
-                last_alive = time.monotonic()
-            elif time.monotonic() - last_alive > _worker_timeout():
-                raise _stalled(workers)
+            _watching(client, futures, unfinished[-1].exception)
+
+
+def gather(client: Client, kept: Sequence[Delayed]) -> tuple:
+    """Their values. If the workers that hold them die first, Dask's own call waits for ever for new ones."""
+    futures = [futures_of(each)[0] for each in kept]
+    with _reaching_scheduler(client):
+        call = client.gather(futures, asynchronous=True)
+        arrival = asyncio.run_coroutine_threadsafe(call, client.loop.asyncio_loop)
+        try:
+            _watching(client, futures, arrival.exception)
+            _unfinished(futures)
+            return tuple(arrival.result())
+        finally:
+            arrival.cancel()
+
+
+def _watching(client: Client, futures: list[Future], wait: Callable[[float], object]) -> None:
+    """Call `wait(seconds)` until it ends in time, unless one of `futures` fails or the cluster stalls."""
+    last_alive = time.monotonic()
+    while True:
+        with suppress(TimeoutError):
+            wait(_SECONDS_BETWEEN_CHECKS)
+            return
+        _unfinished(futures)
+        workers = _workers(client)
+        if any(map(_can_work, workers)):
+            last_alive = time.monotonic()
+        elif time.monotonic() - last_alive > _worker_timeout():
+            raise _stalled(workers)
 
 
 def _require_our_version(who: str, version: object) -> None:

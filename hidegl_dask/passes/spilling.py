@@ -1,5 +1,6 @@
 """Where results wait between passes when there is no cluster: in memory up to a bound, then on disk."""
 
+import mmap
 import pickle
 import tempfile
 import threading
@@ -27,15 +28,16 @@ class SpillBuffer:
             if (size := sizeof(value)) <= self._free_bytes:
                 self._free_bytes -= size
                 return partial(identity, value)
-            offset = self._file.seek(0, 2)
+            start = -(-self._file.seek(0, 2) // mmap.ALLOCATIONGRANULARITY) * mmap.ALLOCATIONGRANULARITY
+            self._file.seek(start)
             pickle.dump(value, self._file, protocol=5)
             self._file.flush()
-            return _Spilled(self, offset)
+            return _Spilled(self, start, self._file.tell() - start)
 
-    def read(self, offset: int) -> Any:
-        with self._lock:
-            self._file.seek(offset)
-            return pickle.load(self._file)
+    def read(self, start: int, size: int) -> Any:
+        # Mapped, since other threads and forked processes share the file's position.
+        with mmap.mmap(self._file.fileno(), size, access=mmap.ACCESS_READ, offset=start) as stored:
+            return pickle.loads(stored)
 
     @cached_property
     def _file(self) -> IO[bytes]:
@@ -45,11 +47,11 @@ class SpillBuffer:
 
 
 class _Spilled:
-    def __init__(self, buffer: SpillBuffer, offset: int) -> None:
-        self._buffer, self._offset = buffer, offset
+    def __init__(self, buffer: SpillBuffer, start: int, size: int) -> None:
+        self._buffer, self._place = buffer, (start, size)
 
     def __call__(self) -> Any:
-        return self._buffer.read(self._offset)
+        return self._buffer.read(*self._place)
 
     def __reduce__(self) -> tuple:
         # A cluster that was started after the fit cannot see our file.

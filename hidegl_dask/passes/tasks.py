@@ -1,10 +1,13 @@
 """How work reaches Dask: the current client if there is one, and otherwise this machine's threads."""
 
 import operator
+import os
 import sys
 import uuid
 import warnings
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import is_dataclass
 from functools import partial, reduce
 from itertools import takewhile
@@ -16,15 +19,16 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.sizeof import sizeof
 from dask.system import CPU_COUNT
-from dask.utils import ensure_dict
 
 from hidegl_dask.maths.numerics.threads import using_threads
 from hidegl_dask.passes.spilling import SpillBuffer, identity
 
 if TYPE_CHECKING:
-    from distributed import Client
+    from distributed import Client, Worker
 
 _FAN_IN = 4
+
+_parents_clients: list["Client"] = []
 
 
 def task(function: Callable, *args: Any, whole_worker: bool = False) -> Delayed:
@@ -75,33 +79,44 @@ def keep(tasks: Sequence[Delayed]) -> list[Delayed]:
 
 def fetch(*tasks: Delayed) -> tuple:
     """Run the tasks, and bring their results to the driver."""
-    if (client := current_client()) is None:
-        # Merged by layer, since the blocks of a Dask array all share one large layer.
-        graph = ensure_dict(HighLevelGraph.merge(*(each.__dask_graph__() for each in tasks)))
+    if (client := current_client()) is not None:
+        from hidegl_dask.passes.health import gather
+
+        return gather(client, _persist(client, tasks))
+    # Merged by layer, since the blocks of a Dask array all share one large layer.
+    layers = HighLevelGraph.merge(*(each.__dask_graph__() for each in tasks)).layers
+    graph = {key: step for layer in layers.values() for key, step in layer.items()}
+    # Dask's lasting pool has no threads in a forked child. Inside a task, one thread is ours to use.
+    pool = ThreadPoolExecutor(1 if _worker() else local_threads())
+    try:
         with using_threads(1):
-            return tuple(dask.threaded.get(graph, [each.key for each in tasks]))
-    return dask.compute(*_persist(client, tasks), scheduler=client)
+            return tuple(dask.threaded.get(graph, [each.key for each in tasks], pool=pool))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def current_client() -> "Client | None":
+    """Inside a task there is none unless it is `as_current`: waiting there could hold every thread."""
     # Importing distributed is slow, and without it there can be no client.
     if "distributed" not in sys.modules:
         return None
     from distributed import Client
 
     try:
-        return Client.current()
+        client = Client.current(allow_global=_worker() is None)
     except ValueError:
         return None
+    return None if client in _parents_clients else client
 
 
 def is_gone(kept: Delayed) -> bool:
-    """Whether this result was kept on a cluster, and its client has closed since."""
+    """Whether this result was kept on a cluster, and its client has closed since or is another process's."""
     if "distributed" not in sys.modules:
         return False
     from distributed import futures_of
 
-    return any(future.client is not None and future.client.status != "running" for future in futures_of(kept))
+    clients = {future.client for future in futures_of(kept)} - {None}
+    return any(client.status != "running" or client in _parents_clients for client in clients)
 
 
 def _persist(client: "Client", tasks: Sequence[Delayed]) -> list[Delayed]:
@@ -135,14 +150,29 @@ def _run(function: Callable, whole_worker: bool, *args: Any) -> Any:
 
 def local_threads() -> int:
     """Of this worker, or of this machine."""
+    if (worker := _worker()) is not None:
+        return worker.state.nthreads
+    return dask.config.get("num_workers", None) or CPU_COUNT
+
+
+def _worker() -> "Worker | None":
+    """The one whose task this thread is running."""
     if "distributed" in sys.modules:
         from distributed import get_worker
 
-        try:
-            return get_worker().state.nthreads
-        except ValueError:
-            pass
-    return dask.config.get("num_workers", None) or CPU_COUNT
+        with suppress(ValueError):
+            return get_worker()
+    return None
+
+
+def _after_fork() -> None:
+    """A child lacks the thread that serves its parent's client, so it would wait on that for ever."""
+    if (client := current_client()) is not None:
+        _parents_clients.append(client)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def _make_measurable(kind: type) -> None:

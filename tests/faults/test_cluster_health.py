@@ -6,12 +6,13 @@ import time
 import dask.config
 import pytest
 from distributed import Client, LocalCluster
-from faults.forks import Forks
+from faults.forks import Forks, kill
 from faults.programs import until
 
 import hidegl_dask
 from hidegl_dask.errors import ClusterError
-from hidegl_dask.passes.health import check_cluster, wait_for
+from hidegl_dask.passes.health import check_cluster, gather, wait_for
+from hidegl_dask.passes.tasks import keep, task
 
 
 @pytest.fixture
@@ -127,3 +128,12 @@ def test_a_scheduler_that_shuts_down_ends_the_wait(forks, client):
     client.run_on_scheduler(shut_down, wait=False)
     with pytest.raises(ClusterError, match="Lost the connection to the scheduler"):
         wait_for(client, [future])
+
+
+def test_losing_every_worker_before_a_gather_ends_it(forks, client, impatient):
+    worker = forks.worker(client.scheduler.address)
+    kept = keep([task(int, "7")])
+    assert gather(client, kept) == (7,)
+    kill(worker)
+    with pytest.raises(ClusterError, match="no workers"):
+        gather(client, kept)

@@ -11,6 +11,10 @@ class PerRow:
     def __len__(self) -> int:
         return len(next(iter(vars(self).values())))
 
+    def __sizeof__(self) -> int:
+        """Dask spills by this, also on a worker that has only been handed the rows."""
+        return sum(array.nbytes for array in vars(self).values())
+
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
         return type(self)(*(array[rows] for array in vars(self).values()))
 

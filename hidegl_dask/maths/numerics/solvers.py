@@ -9,11 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
+from hidegl_dask.errors import InputError
 from hidegl_dask.maths.numerics.sparse import multiply
 
 Operator = Callable[[np.ndarray], np.ndarray]
 
 _MAX_STEPS = 10_000
+_REMEDY = "Give less extreme values of fidelity, damping, tree_weight and tree_pull, or leave them at auto."
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,10 @@ class Iterate:
     direction: np.ndarray
     energy: np.ndarray
     """residualᵀ (preconditioned residual), for each column."""
+
+    def __post_init__(self) -> None:
+        if not np.isfinite(self.energy).all():
+            raise InputError(f"A solve met numbers that are not finite. {_REMEDY}")
 
 
 def begin(rhs: np.ndarray, precondition: Operator) -> Iterate:
@@ -55,9 +61,9 @@ def solve_operator(operator: Operator, diagonal: np.ndarray, rhs: np.ndarray, to
     goal = tolerance**2 * state.energy
     for _ in range(_MAX_STEPS):
         if (state.energy <= goal).all():
-            break
+            return state.solution
         state = advance(state, operator(state.direction), inverse.__mul__)
-    return state.solution
+    raise InputError(f"A solve did not converge in {_MAX_STEPS:,} steps. {_REMEDY}")
 
 
 def solve(matrix: csr_array, rhs: np.ndarray, tolerance: float) -> np.ndarray:
