@@ -13,7 +13,7 @@ from hidegl_dask.maths.features.projection import Points
 from hidegl_dask.maths.numerics.rows import drawn
 from hidegl_dask.passes.batches import Batches
 from hidegl_dask.passes.spilling import identity
-from hidegl_dask.passes.tasks import fetch, field, gathered, task, total
+from hidegl_dask.passes.tasks import fetch, field, gathered, task
 
 SEEDING_ROWS_PER_ANCHOR = 6
 _FEWEST_SEEDING_ROWS = 32_768
@@ -21,14 +21,11 @@ _SETTLED = 1e-3
 
 
 @dataclass(frozen=True)
-class _Survey:
-    """Of the rows that have features: how many there are, and a sample."""
+class _Sample:
+    """Of the rows that have features: how many there are, and some of them."""
 
     n_rows: int
-    sample: np.ndarray
-
-    def __add__(self, other: "_Survey") -> "_Survey":
-        return _Survey(self.n_rows + other.n_rows, np.concatenate([self.sample, other.sample]))
+    rows: np.ndarray
 
 
 def seed(points: Batches, projection: Delayed, settings: GraphSettings) -> Delayed:
@@ -37,14 +34,12 @@ def seed(points: Batches, projection: Delayed, settings: GraphSettings) -> Delay
     while True:
         share = max(SEEDING_ROWS_PER_ANCHOR * settings.anchor_count(n_rows), _FEWEST_SEEDING_ROWS) / n_rows
         starts = (start for start, _ in points.bounds())
-        surveys = [
-            task(_survey, *batch, share, settings.seed) for batch in zip(points.parts, starts, strict=True)
-        ]
-        survey = gathered(identity, total(surveys))
-        assumed, (n_rows,) = n_rows, fetch(field(survey, "n_rows"))
+        batches = zip(points.parts, starts, strict=True)
+        sample = gathered(_joined, *(task(_sample, *batch, share, settings.seed) for batch in batches))
+        assumed, n_rows = n_rows, *fetch(field(sample, "n_rows"))
         # Where many rows turn out to be empty, the sample was too small.
         if share >= 1 or n_rows >= 0.8 * assumed:
-            return gathered(seed_anchors, field(survey, "sample"), n_rows, settings, projection)
+            return gathered(seed_anchors, field(sample, "rows"), n_rows, settings, projection)
 
 
 def refine(points: Batches, anchor_tree: Delayed, settings: GraphSettings) -> Delayed:
@@ -71,9 +66,13 @@ def connect(cache: Batches, anchor_tree: Delayed) -> Delayed:
     return gathered(link, anchor_tree, cache.sum(graph_sums, anchor_tree))
 
 
-def _survey(points: Points, start: int, share: float, seed: int) -> _Survey:
+def _sample(points: Points, start: int, share: float, seed: int) -> _Sample:
     present = points.present
-    return _Survey(int(present.sum()), points.coordinates[drawn(start, len(present), share, seed) & present])
+    return _Sample(int(present.sum()), points.coordinates[drawn(start, len(present), share, seed) & present])
+
+
+def _joined(*samples: _Sample) -> _Sample:
+    return _Sample(sum(each.n_rows for each in samples), np.concatenate([each.rows for each in samples]))
 
 
 def _place(points: Points, anchor_tree: AnchorTree) -> Placement:

@@ -260,8 +260,10 @@ def lowest_bit(_: Any, bits: Any) -> tuple:
     return emitted(types.int64(types.int64), lambda _, builder, a: builder.cttz(a, cgutils.true_bit))
 
 
-def aligned(size: int, dtype: Any, fill: float = 0) -> np.ndarray:
-    """A workspace for a kernel. It starts on a cache line, since loads that straddle two are slower."""
+def aligned(size: int, dtype: Any, fill: float | None = 0) -> np.ndarray:
+    """Memory that starts on a cache line, since loads that straddle two are slower. None fills nothing."""
     itemsize = np.dtype(dtype).itemsize
-    room = np.full(size + CACHE_LINE // itemsize, fill, dtype)
+    room = np.empty(size + CACHE_LINE // itemsize, dtype)
+    if fill is not None:
+        room.fill(fill)
     return room[-room.ctypes.data % CACHE_LINE // itemsize :][:size]

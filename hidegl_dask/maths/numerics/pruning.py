@@ -4,11 +4,12 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from hidegl_dask.maths.numerics.compiled import kernel, plain
-from hidegl_dask.maths.numerics.lanes import subroutine
+from hidegl_dask.maths.numerics.lanes import prefetch, subroutine
 from hidegl_dask.maths.numerics.sparse import from_rows, parts
 from hidegl_dask.maths.numerics.threads import spread
 
 _ROWS_PER_THREAD = 2048
+_ROWS_AHEAD = 8
 
 
 def strongest(matrix: csr_array, count: int) -> csr_array:
@@ -32,22 +33,19 @@ def strongest_gram(z: csr_array, count: int) -> csr_array:
 def largest_places(values: np.ndarray, count: int) -> np.ndarray:
     """The places of each row's `count` largest values, largest first."""
     places, kept = np.empty((len(values), count + 1), np.int32), np.empty((len(values), count + 1), np.int32)
-    bits = plain(values, np.float32).view(np.int32)
-    # Negative floats sort backwards as integers.
-    _keep_largest_of_rows(
-        bits ^ (bits >> 31 & 0x7FFFFFFF), np.arange(bits.shape[1], dtype=np.int32), places, kept
-    )
+    columns, keys = np.tile(np.arange(values.shape[1], dtype=np.int32), (2, 1))
+    _keep_largest_of_rows(plain(values, np.float32).view(np.int32), columns, keys, places, kept)
     return np.sort(~kept[:, :count].astype(np.int64) << 32 | places[:, :count]).astype(np.int32)
 
 
 def _strongest_product(left: csr_array, right: csr_array, count: int) -> csr_array:
     (starts, *entries), terms = parts(left, np.float32), parts(right, np.float32)
-    n_rows, width = left.shape[0], right.shape[1]
+    n_rows, width, longest = left.shape[0], right.shape[1], np.diff(right.indptr).max(initial=0)
 
     def some_rows(start: int, stop: int) -> csr_array:
         size = (stop - start) * min(count, width) + 1
         ends, columns, values = np.zeros(stop - start + 1, np.int32), *np.empty((2, size), np.int32)
-        scratch = np.zeros(width, np.float32), *np.empty((2, width + 1), np.int32)
+        scratch = np.zeros(width, np.float32), *np.empty((2, width + longest), np.int32)
         _prune_product(starts[start : stop + 1], *entries, *terms, *scratch, count, ends, columns, values)
         return csr_array(
             (values[: ends[-1]].view(np.float32), columns[: ends[-1]], ends), (stop - start, width)
@@ -74,15 +72,24 @@ def _prune_product(
     kept: np.ndarray,
 ) -> None:
     """Row a of the product is Σ_i left[a, i] right[i, :]. Positive floats sort as their bits do."""
+    last = len(left_columns) - 1
     for a in range(len(ends) - 1):
         size = 0
-        for member in range(np.uint32(left_starts[a]), np.uint32(left_starts[a + 1])):
-            i, share = np.uint32(left_columns[member]), left_values[member]
+        for member in range(np.int64(left_starts[a]), np.int64(left_starts[a + 1])):
+            coming = starts[np.uint32(left_columns[np.uint64(min(member + _ROWS_AHEAD, last))])]
+            prefetch(columns, coming)
+            prefetch(values, coming)
+            i, share = np.uint32(left_columns[np.uint64(member)]), left_values[np.uint64(member)]
+            if size + starts[i + 1] - starts[i] > len(touched):
+                size = _without_repeats(touched, size)
             for entry in range(np.uint32(starts[i]), np.uint32(starts[i + 1])):
                 b, product = np.uint32(columns[entry]), max(share * values[entry], np.float32(0))
-                before, touched[np.uint32(size)] = sums[b], b
-                size += (before == 0) & (product > 0)
-                sums[b] = before + product
+                before = sums[b]
+                is_new, sums[b] = (before == 0) & (product > 0), before + product
+                # Writing only the new ones would make each sum wait for the last.
+                touched[np.uint64(size)] = b if is_new else -1
+                size += 1
+        size = _without_repeats(touched, size)
         for place in range(size):
             b = np.uint32(touched[place])
             keys[place], sums[b] = np.float32(sums[b]).view(np.int32), 0
@@ -91,12 +98,24 @@ def _prune_product(
         )
 
 
+@subroutine
+def _without_repeats(touched: np.ndarray, size: int) -> int:
+    kept = 0
+    for place in range(size):
+        touched[np.uint64(kept)] = column = touched[place]
+        kept += column >= 0
+    return kept
+
+
 @kernel
 def _keep_largest_of_rows(
-    keys: np.ndarray, columns: np.ndarray, places: np.ndarray, kept: np.ndarray
+    bits: np.ndarray, columns: np.ndarray, keys: np.ndarray, places: np.ndarray, kept: np.ndarray
 ) -> None:
-    for i in range(len(keys)):
-        _keep_largest(columns, keys[i], kept.shape[1] - 1, places[i], kept[i])
+    for i in range(len(bits)):
+        for j in range(len(keys)):
+            # Negative floats would sort backwards.
+            keys[j] = bits[i, j] ^ (bits[i, j] >> 31 & 0x7FFFFFFF)
+        _keep_largest(columns, keys, kept.shape[1] - 1, places[i], kept[i])
 
 
 @subroutine

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from hidegl_dask.maths.numerics.compiled import plain
-from hidegl_dask.maths.numerics.dense import product
 from hidegl_dask.maths.numerics.nearest import search_groups
 from hidegl_dask.maths.numerics.pruning import largest_places
 from hidegl_dask.maths.numerics.sparse import from_rows, multiply
@@ -15,7 +14,7 @@ CANDIDATES = 768
 ROUGH_CANDIDATES = 256
 _ANCHORS_PER_CELL = 64
 _PAIRS_PER_THREAD = 1_000_000
-_SLAB_CELLS = 2**21
+_SLAB_CELLS = 2**20
 
 
 @dataclass(frozen=True)
@@ -43,11 +42,11 @@ def divide(anchors: np.ndarray, candidates: int = CANDIDATES) -> Cells | None:
     merits = np.float32(0.8) * find_nearest(anchors, centres, 1)[1][:, 0] - squared_lengths(anchors)
 
     def shortlist(slab: np.ndarray) -> np.ndarray:
-        scores = product(anchors, 2 * slab.T)
-        scores += merits[:, None]
-        return largest_places(scores.T, candidates)
+        scores = (2 * slab) @ anchors.T
+        scores += merits
+        return largest_places(scores, candidates)
 
-    step = max(32, _SLAB_CELLS // len(anchors) // 32 * 32)
+    step = max(1, _SLAB_CELLS // len(anchors))
     slabs = [centres[at : at + step] for at in range(0, len(centres), step)]
     return Cells(centres, np.vstack(spread_over(shortlist, slabs)))
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from hidegl_dask.maths.numerics.compiled import kernel, plain
-from hidegl_dask.maths.numerics.lanes import add_product, converted, load, prefetch, repeat, store
+from hidegl_dask.maths.numerics.lanes import add_product, aligned, converted, load, prefetch, repeat, store
 from hidegl_dask.maths.numerics.threads import spread
 
 Matrix: TypeAlias = csr_array | np.ndarray
@@ -35,7 +35,8 @@ def multiply(matrix: Matrix, dense: np.ndarray) -> np.ndarray:
     if isinstance(matrix, np.ndarray):
         return matrix @ dense
     dense = plain(dense)
-    out = np.empty((matrix.shape[0], dense.shape[1]), dense.dtype)
+    shape = matrix.shape[0], dense.shape[1]
+    out = aligned(shape[0] * shape[1], dense.dtype, fill=None).reshape(shape)
     starts, columns, values = parts(matrix)
     gather = _gathering(8 if dense.shape[1] < 24 else 16)
     spread(

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 from itertools import pairwise
@@ -22,6 +22,13 @@ _controller = cache(ThreadpoolController)
 
 def _one_blas_thread() -> AbstractContextManager:
     return _controller().limit(limits=1, user_api="blas")
+
+
+@cache
+def _limits_each_thread() -> bool:
+    """Whether some BLAS has a limit for each thread, as MKL and those built on OpenMP do."""
+    libraries = _controller().select(user_api="blas").info()
+    return any(library.get("threading_layer") not in ("pthreads", "disabled") for library in libraries)
 
 
 class _ProcessLimit:
@@ -60,8 +67,7 @@ def using_threads(count: int) -> Iterator[None]:
     """Hold BLAS to one thread, and let `spread` use `count`."""
     token = _threads.set(count)
     try:
-        # The second is for a BLAS that has a limit for each thread, as MKL does.
-        with _process_limit, _one_blas_thread():
+        with _process_limit, _one_blas_thread() if _limits_each_thread() else nullcontext():
             yield
     finally:
         _threads.reset(token)

@@ -18,12 +18,21 @@ def slowest_modes(walk: csr_array, degrees: np.ndarray) -> tuple[np.ndarray, np.
     basis = np.random.default_rng(0).standard_normal((len(root), min(MODES, len(root))), np.float32)
     bound = 0.1
     for done in range(_MOST_ROUNDS):
-        basis = np.ascontiguousarray(np.linalg.qr(_filtered(symmetric, basis, bound))[0])
+        basis = _orthonormal(_filtered(symmetric, basis, bound))
         rates, turn = np.linalg.eigh(basis.T @ (basis - multiply(symmetric, basis)))
         previous, bound = bound, float(np.clip(rates[-1], 1e-5, 0.3))
         if done and bound > 0.7 * previous:
             break
     return rates.clip(0), basis @ turn / root[:, None]
+
+
+def _orthonormal(basis: np.ndarray) -> np.ndarray:
+    """Columns with the same span. Where they are far from dependent, their Gram matrix is quicker than QR."""
+    precise = basis.astype(np.float64)
+    strengths, turn = np.linalg.eigh(precise.T @ precise)
+    if strengths[0] < 1e-10 * strengths[-1]:
+        return np.ascontiguousarray(np.linalg.qr(basis)[0])
+    return (precise @ (turn / np.sqrt(strengths))).astype(np.float32)
 
 
 def _filtered(symmetric: csr_array, basis: np.ndarray, bound: float) -> np.ndarray:
