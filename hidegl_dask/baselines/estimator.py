@@ -1,6 +1,7 @@
 """What the baselines share: reading all rows into memory, the size limits and the estimator interface."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any, Self
 
 import dask
@@ -18,7 +19,7 @@ from hidegl_dask.maths.features.projection import Projection, Rank, fit_projecti
 from hidegl_dask.maths.features.scaling import METRICS
 from hidegl_dask.maths.numerics.threads import using_threads
 from hidegl_dask.passes.tasks import local_threads
-from hidegl_dask.reading import Features, Labels, RowIndex, open_features, read_labels
+from hidegl_dask.reading import Features, Labels, RowIndex, match_classes, open_features, read_labels
 
 MAX_ROWS = 200_000
 MAX_VALUES = 500_000_000
@@ -43,7 +44,7 @@ class Baseline(ClassifierMixin, BaseEstimator, ABC):
         rows = self._load(features)
         for stale in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, stale)
-        self._index, self._feature_names = features.index, features.feature_names
+        self._index, self._schema = replace(features.index, columns=None), features.schema
         self._projection = self._fit_projection(rows)
         self._points, self._present = self._project(rows)
         if len(self._points) < 2:
@@ -70,9 +71,10 @@ class Baseline(ClassifierMixin, BaseEstimator, ABC):
     def score(self, X: Any, y: Any) -> float:
         """The share of the rows labelled in `y` that are predicted right."""
         features = self._open_new(X)
-        truth = read_labels(y, features.index, min_classes=1)
-        predicted = self._classes_of(self._distributions_of(features)[truth.rows])
-        return float(np.mean(predicted == truth.classes[truth.codes]))
+        truth = read_labels(y, features.index, min_classes=1, known=self.classes_)
+        distributions = self._distributions_of(features)[truth.rows]
+        right = distributions.argmax(axis=1) == match_classes(truth.classes, self.classes_)[truth.codes]
+        return float(np.mean(right & ~np.isnan(distributions[:, 0])))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -140,14 +142,12 @@ class Baseline(ClassifierMixin, BaseEstimator, ABC):
 
     def _open_new(self, X: Any) -> Features:
         check_is_fitted(self, "classes_")
-        features = open_features(X, row_dims=self._index.dims)
+        features = open_features(X, fitted=self._schema)
         if features.n_features != self.n_features_in_:
             raise InputError(
                 f"X has {features.n_features} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        if self._feature_names and features.feature_names not in (None, self._feature_names):
-            raise InputError("The feature names differ from those given to fit. Use the same, in that order.")
         self._refuse_past(MAX_SCORES, features.index.n_rows * len(self.classes_), "rows x classes")
         return features
 

@@ -9,17 +9,16 @@ from hidegl_dask.errors import InputError
 from hidegl_dask.estimators.settings import MAX_FEATURES
 from hidegl_dask.estimators.state import Origin
 from hidegl_dask.passes.memory import WorkerLimits, block_growth, this_machine, worker_limits
-from hidegl_dask.reading import Features, Source, open_features, read_columns
-from hidegl_dask.reading.source import as_source, as_tuple, listed
+from hidegl_dask.reading import Features, FeatureSchema, Source, open_features, read_columns
+from hidegl_dask.reading.features.schema import Axis
+from hidegl_dask.storage.source import as_source, as_tuple
 
 
-def open_for(limits: WorkerLimits, X: Any, y: Any = None, row_dims: tuple[str, ...] = ()) -> Features:
+def open_for(limits: WorkerLimits, X: Any, y: Any = None, fitted: FeatureSchema | None = None) -> Features:
     """In blocks that suit the input's size and the workers' memory."""
 
     def in_blocks(growth: int) -> Features:
-        return open_features(
-            X, y, limits.block_bytes(growth), row_dims=row_dims, load_bytes=limits.load_bytes
-        )
+        return open_features(X, y, limits.block_bytes(growth), fitted=fitted, load_bytes=limits.load_bytes)
 
     features = in_blocks(1)
     growth = block_growth(len(features.index.sizes))
@@ -29,9 +28,8 @@ def open_for(limits: WorkerLimits, X: Any, y: Any = None, row_dims: tuple[str, .
 def open_like(origin: Origin, X: Any, estimator: str) -> Features:
     """New rows, which must have the features of the fitted ones."""
     limits = this_machine() if isinstance(X, np.ndarray) else worker_limits()
-    features = open_for(limits, X, row_dims=origin.row_dims)
-    if origin.feature_names and features.feature_names not in (None, origin.feature_names):
-        raise InputError(_name_mismatch(origin.feature_names, features.feature_names or ()))
+    axis = Axis("feature", origin.n_features, origin.feature_names)
+    features = open_for(limits, X, fitted=FeatureSchema((axis,), origin.row_dims))
     if features.n_features != origin.n_features:
         raise InputError(
             f"X has {features.n_features} features, but {estimator} is expecting "
@@ -79,12 +77,3 @@ def _reading_options(X: Any) -> dict[str, Any]:
     lists = {name: list(as_tuple(getattr(source, name))) for name in ("columns", "feature_dim", "nodata")}
     options = {"data": str(source.locate()), "key": source.key, "id_column": source.id_column, **lists}
     return {name: value for name, value in options.items() if value}
-
-
-def _name_mismatch(fitted: tuple[str, ...], given: tuple[str, ...]) -> str:
-    fault = "They are in another order."
-    if missing := [name for name in fitted if name not in given]:
-        fault = f"Missing: {listed(missing)}."
-    elif unseen := [name for name in given if name not in fitted]:
-        fault = f"Unseen: {listed(unseen)}."
-    return f"The feature names should match those given to fit. {fault}"

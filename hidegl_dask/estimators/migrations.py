@@ -15,8 +15,9 @@ import numpy as np
 from hidegl_dask.estimators.schema import Record
 from hidegl_dask.maths.anchoring.offsets import spread_of
 from hidegl_dask.passes.classifying import Tally
-from hidegl_dask.reading import RowIndex
-from hidegl_dask.reading.index import Grid
+from hidegl_dask.reading import FeatureSchema, RowIndex
+from hidegl_dask.reading.features.schema import Axis
+from hidegl_dask.storage.row_index import Grid
 
 _PICKLED_PARTS = {
     "estimators.fitted": "Origin Structure Inference Answer",
@@ -65,6 +66,9 @@ def upgrade_pickle(attributes: Record) -> Record:
     kept = {name: value for name, value in attributes.items() if name not in old}
     if "_projection" in kept:
         kept["_projection"] = _fields(kept["_projection"])
+    if "_feature_names" in kept:
+        names, dims = kept.pop("_feature_names"), kept["_index"].dims
+        kept["_schema"] = _schema(kept["n_features_in_"], names, dims, is_stored=False)
     if structure := attributes.get("_structure"):
         state = _state(_fields(structure), _fields(attributes["_answer"]))
         kept["_state"] = state | {"timings": attributes.get("timings_", {})}
@@ -86,6 +90,13 @@ def _state(structure: Record, answer: Record | None) -> Record:
         "structure": {"origin": structure["origin"], "projection": structure["projection"], "graph": graph},
         "solution": answer and answer | answer["inference"],
     }
+
+
+def _schema(n_features: int, names: Any, row_dims: Any, is_stored: bool) -> FeatureSchema:
+    """Release 0.2.0 applied a scale_factor only to cubes in a store."""
+    was_unpacked = is_stored and tuple(row_dims) != ("row",)
+    axis = Axis("feature", n_features, names and tuple(names))
+    return FeatureSchema((axis,), tuple(row_dims), chosen={} if was_unpacked else {"values": "as stored"})
 
 
 def _anchor_tree(backbone: Record) -> Record:

@@ -15,7 +15,7 @@ from hidegl_dask.passes import anchoring
 from hidegl_dask.passes.batches import Batches
 from hidegl_dask.passes.tasks import constant, task
 from hidegl_dask.reading import Features, read_labels
-from hidegl_dask.reading.index import take
+from hidegl_dask.storage.row_index import take
 
 # Up to here, starting Dask would cost more than it saves.
 _ROWS_WITHOUT_DASK = 2048

@@ -16,7 +16,7 @@ from hidegl_dask.maths.trust.doubts import second_opinions
 from hidegl_dask.maths.trust.pool import Pool, pool_of
 from hidegl_dask.maths.trust.slow_modes import clusteredness
 from hidegl_dask.passes.tasks import constant, fetch, gathered, task, total
-from hidegl_dask.reading.source import as_tuple
+from hidegl_dask.storage.source import as_tuple
 
 MAX_SUGGESTIONS = 10_000
 _SMALLEST_POOL = 4096

@@ -11,7 +11,7 @@ from dask.delayed import Delayed
 
 from hidegl_dask.passes.partition import grouped, regular, spans
 from hidegl_dask.passes.tasks import sealed, task
-from hidegl_dask.reading.index import RowIndex
+from hidegl_dask.storage.row_index import RowIndex
 
 BOX_ROWS = 2**18
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from hidegl_dask.errors import InputError
-from hidegl_dask.reading.location import Location
+from hidegl_dask.storage.location import Location
 from hidegl_dask.writing.staging import Staging, put
 
 Arrays = dict[str, np.ndarray]

@@ -15,9 +15,9 @@ from dask.delayed import Delayed
 
 from hidegl_dask.errors import InputError
 from hidegl_dask.passes.tasks import fetch, sealed, task
-from hidegl_dask.reading.index import Grid, RowIndex
-from hidegl_dask.reading.location import Location
-from hidegl_dask.reading.source import Source
+from hidegl_dask.storage.location import Location
+from hidegl_dask.storage.row_index import Grid, RowIndex
+from hidegl_dask.storage.source import Source
 from hidegl_dask.writing.model_parts import Arrays, plain, read_part, write_part
 from hidegl_dask.writing.staging import Staging, put, remove, staged
 from hidegl_dask.writing.target import (

@@ -15,9 +15,9 @@ import pyarrow.parquet as pq
 from dask.delayed import Delayed
 
 from hidegl_dask.passes.tasks import fetch, sealed
-from hidegl_dask.reading.index import RowIndex
-from hidegl_dask.reading.location import Location
-from hidegl_dask.reading.spreadsheets import escape
+from hidegl_dask.reading.csv_table import escape
+from hidegl_dask.storage.location import Location
+from hidegl_dask.storage.row_index import RowIndex
 from hidegl_dask.writing.boxes import Box, Columns, boxes, slab_shape
 from hidegl_dask.writing.staging import Staging
 from hidegl_dask.writing.target import stamp

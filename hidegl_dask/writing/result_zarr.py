@@ -10,8 +10,8 @@ import zarr
 from dask.delayed import Delayed
 
 from hidegl_dask.passes.tasks import fetch, sealed
-from hidegl_dask.reading.index import Grid, RowIndex
-from hidegl_dask.reading.location import Location
+from hidegl_dask.storage.location import Location
+from hidegl_dask.storage.row_index import Grid, RowIndex
 from hidegl_dask.writing.boxes import Box, Columns, boxes, slab_shape
 from hidegl_dask.writing.model_parts import plain
 from hidegl_dask.writing.staging import Staging, put

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from dask.delayed import Delayed
 
-from hidegl_dask.reading.index import RowIndex
-from hidegl_dask.reading.source import Source
+from hidegl_dask.storage.row_index import RowIndex
+from hidegl_dask.storage.source import Source
 from hidegl_dask.writing.staging import staged
 from hidegl_dask.writing.target import Options, PathLike, check_target
 

@@ -5,9 +5,9 @@ import io
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from hidegl_dask.reading.label_arrays import is_blank
-from hidegl_dask.reading.source import Source
-from hidegl_dask.reading.spreadsheets import escape
+from hidegl_dask.reading.csv_table import escape
+from hidegl_dask.reading.labels.blanks import is_blank
+from hidegl_dask.storage.source import Source
 from hidegl_dask.writing.staging import put
 from hidegl_dask.writing.target import Options, PathLike, check_target
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from hidegl_dask.errors import InputError
-from hidegl_dask.reading.location import Location
+from hidegl_dask.storage.location import Location
 from hidegl_dask.writing.target import unfinished_root
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from hidegl_dask.errors import InputError
-from hidegl_dask.reading.location import Location
-from hidegl_dask.reading.source import Source, as_source, listed
+from hidegl_dask.storage.location import Location
+from hidegl_dask.storage.source import Source, as_source, listed
 
 FORMAT_VERSIONS = {"result": 1, "model": 3}
 RESULT_SUFFIXES = (".zarr", ".parquet", ".csv")

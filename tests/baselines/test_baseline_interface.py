@@ -88,8 +88,9 @@ def test_stores_frames_cubes_and_label_files(tmp_path):
     frame = pd.DataFrame(X, index=[f"id{i}" for i in range(40)], columns=list("abc"))
     model = LGC().fit(frame, pd.Series({"id39": "cat", "id0": "dog"}))
     assert model.transduction_.tolist() == TRUTH
+    assert model.predict(frame[list("bac")]).tolist() == TRUTH
     with pytest.raises(InputError, match="feature names"):
-        model.predict(frame[list("bac")])
+        model.predict(frame.rename(columns={"a": "z"}))
 
     cube = xr.DataArray(X.reshape(8, 5, 3), dims=("y", "x", "band")).chunk(x=2)
     raster = xr.DataArray(np.r_[1, np.full(38, -1), 2].reshape(8, 5), dims=("y", "x"))

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from read_back import IDS, X, by_position, ids, matrix
 
 from hidegl_dask.errors import InputError
-from hidegl_dask.reading import Source, open_features
+from hidegl_dask.reading import FeatureSchema, Source, open_features
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata", "ignore:The data type")
 
@@ -70,7 +70,7 @@ def test_the_feature_dimensions_are_those_that_the_labels_lack():
         open_features(series, raster),
         open_features(series, raster.to_numpy()),
         open_features(Source(series, feature_dim=["time", "w"])),
-        open_features(series, row_dims=("j", "i")),
+        open_features(series, fitted=FeatureSchema(row_dims=("j", "i"))),
     ):
         assert_array_equal(matrix(features), np.hstack([X, 2 * X]))
 

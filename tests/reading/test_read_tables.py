@@ -133,7 +133,7 @@ def test_parquet_vectors_of_any_list_type_stay_narrow(tmp_path, kind):
 
 @pytest.mark.parametrize("frame", [VECTORS, WIDE])
 def test_a_huge_row_group_gives_the_same_blocks_in_less_memory(tmp_path, monkeypatch, frame):
-    monkeypatch.setattr("hidegl_dask.reading.parquet._BATCH_VALUES", 44)
+    monkeypatch.setattr("hidegl_dask.reading.features.parquet._BATCH_VALUES", 44)
     frame.to_parquet(tmp_path / "x.parquet")
     roomy, tight = (open_features(tmp_path / "x.parquet", block_bytes=128, load_bytes=n) for n in (960, 256))
     assert roomy.index.sizes == tight.index.sizes

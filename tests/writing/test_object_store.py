@@ -17,7 +17,8 @@ from numpy.testing import assert_array_equal
 from werkzeug.serving import make_server
 
 from hidegl_dask.errors import InputError
-from hidegl_dask.reading import Source, location, open_features, read_labels
+from hidegl_dask.reading import Source, open_features, read_labels
+from hidegl_dask.storage import location
 from hidegl_dask.writing import check_target, open_model, save_model, write_result
 
 X = np.random.default_rng(0).random((60, 4), np.float32)

@@ -1,0 +1,240 @@
+"""xarray, in memory or in a Zarr store: a DataArray with feature dimensions, or a Dataset of bands."""
+
+from dataclasses import replace
+from itertools import combinations
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+import xarray as xr
+
+from hidegl_dask.errors import InputError
+from hidegl_dask.reading import cf
+from hidegl_dask.reading.features.blocks import Features, Request, check_matrix, held_ids, unpacking
+from hidegl_dask.reading.features.dask_arrays import Tiles, open_tiled
+from hidegl_dask.reading.features.schema import Axis
+from hidegl_dask.storage.row_index import Grid, as_ids
+from hidegl_dask.storage.source import Source, as_tuple, listed, option
+
+if TYPE_CHECKING:
+    from hidegl_dask.reading.zarr_store import Node
+
+_STACKED = "__variable__"  # the dimension along which a Dataset's bands are stacked
+_FEATURE_DIMS = {"band", "bands", "feature", "features", "variable", "channel", "wavelength", "component"}
+_MAP_DIMS = {"x", "y", "lat", "lon", "latitude", "longitude", "easting", "northing"}
+_RESULT_NAMES = ("label", "confidence", "novelty", "class")
+
+
+def open_cube(source: Source, request: Request) -> Features:
+    return _open(source, request)[0]
+
+
+def open_stored_cube(node: "Node", source: Source, request: Request) -> Features:
+    """A group, or one array of it, or an array that stands alone."""
+    group = node if node.is_group else node.parent
+    name = None if node.is_group else node.item.basename or "features"
+    arrays = group.arrays() if group else {str(name): node}
+    dataset = cf.stored_dataset(arrays, dict(group.item.attrs) if group else {})
+    if request.fitted.chosen.get("values") == "as stored":  # that is said only of arrays in memory
+        request = replace(request, fitted=replace(request.fitted, chosen={}))
+    features, bands = _open(replace(source, data=dataset, key=name), request)
+    assert features.index.grid is not None
+    used = [arrays[name].stored.snapshot for name in (*bands, *features.index.grid.coords) if name in arrays]
+
+    def missing_chunks(band: "Node") -> list[str]:
+        return band.stored.missing_chunks(
+            tuple(i for i, d in enumerate(band.dims) if d not in features.index.dims)
+        )
+
+    return replace(
+        features,
+        store=node.root,
+        files=tuple(filter(None, used)),
+        inspect=lambda: [note for name in bands for note in missing_chunks(arrays[name])],
+    )
+
+
+def _open(source: Source, request: Request) -> tuple[Features, list[str]]:
+    """The features, and the variables that they came from if the source is a Dataset."""
+    data, raster = source.data, request.raster()
+    known = _known_row_dims(data, raster, request)
+    bands = _choose_bands(source, request, known) if isinstance(data, xr.Dataset) else []
+    if bands:  # xarray leaves the variable that describes the CRS among the data, unless it is told otherwise
+        described = (data[bands[0]].attrs.get("grid_mapping"), "spatial_ref", _id_name(source, request))
+        data = data.set_coords([name for name in described if name in data.data_vars and name not in bands])
+    layers = [data[name] for name in bands] or [data]
+    unpack, chosen = unpacking(request, [(layer.dtype, layer.attrs) for layer in layers])
+    # A mask that is applied block by block keeps an array in memory from being copied whole.
+    is_simple = len(layers) == 1 and not (cf.packing(layers[0].attrs) or cf.packing(layers[0].encoding))
+    nodata = (*request.nodata, *cf.declared_no_data(layers[0].attrs)) if is_simple else ()
+    layers = [
+        _chunked(each) if is_simple else cf.decoded(_chunked(each), request.nodata, unpack) for each in layers
+    ]
+    cube = layers[0]
+    if len(bands) > 1 or (
+        bands and (bands[0] in as_tuple(source.columns) or all(map(_is_map_dim, cube.dims)))
+    ):
+        cube = xr.Dataset(dict(zip(bands, layers, strict=True))).to_dataarray(_STACKED)
+    elif bands:
+        chosen |= {"array": bands[0]}
+
+    rows, across = _split_dims(cube, source, known)
+    cube = _chosen_bands(cube, across, source).transpose(*rows, *across)
+    check_matrix((prod(cube.shape[: len(rows)]), prod(cube.shape[len(rows) :])), cube.dtype)
+    features, tiles = open_tiled(cube.data, len(rows), nodata, request.block_bytes)
+    attrs = {**source.data.attrs, **layers[0].encoding, **layers[0].attrs}
+    index = replace(features.index, grid=_grid(cube, rows, tiles, attrs))
+    if len(rows) == 1 and (name := _id_coordinate(cube, rows[0], source, request)):
+        index = replace(index, **held_ids(cube[name].to_numpy(), index.sizes), id_name=name)
+    axes = [
+        Axis.of(dim, cube[dim].to_numpy()) if dim in cube.coords else Axis(dim, cube.sizes[dim])
+        for dim in across
+    ]
+    remarks = (f"The features are {listed(bands)}.",) if bands else ()
+    return replace(
+        features, index=index, axes=tuple(axes) or features.axes, chosen=chosen, remarks=remarks
+    ), bands
+
+
+def _chunked(array: Any) -> Any:
+    """An array that xarray opened from a file without Dask would be read whole by the driver."""
+    from_file = array.chunks is None and array.encoding.keys() & {"source", "preferred_chunks"}
+    return array.chunk("auto") if from_file else array
+
+
+def _is_feature_dim(dim: Any) -> bool:
+    return str(dim).casefold() in _FEATURE_DIMS
+
+
+def _is_map_dim(dim: Any) -> bool:
+    return str(dim).casefold() in _MAP_DIMS
+
+
+def _known_row_dims(cube: Any, raster: Any, request: Request) -> set[str]:
+    """The dimensions of `cube` that the labels have: by name, or else by size where that is unambiguous."""
+    row_dims: Any = request.fitted.row_dims
+    if hasattr(raster, "dims"):
+        # A raster file's single band or date is not a dimension of the rows.
+        single = [dim for dim, size in raster.sizes.items() if size == 1 and not _is_map_dim(dim)]
+        spare = [dim for dim in single if _is_feature_dim(dim) or cube.sizes.get(dim) != 1]
+        row_dims = [dim for dim in raster.dims if dim not in spare]
+    elif raster is not None and raster.ndim >= min(2, len(cube.dims) - 1):
+        choices = combinations([dim for dim in cube.dims if not _is_feature_dim(dim)], raster.ndim)
+        fitting = [dims for dims in choices if tuple(cube.sizes[dim] for dim in dims) == raster.shape]
+        row_dims = fitting[0] if len(fitting) == 1 else ()
+    return set(row_dims) & set(cube.dims)
+
+
+def _split_dims(cube: Any, source: Source, known: set[str]) -> tuple[list[str], list[str]]:
+    """The dimensions of the rows, and of the features."""
+    dims = [dim for dim in cube.dims if dim != _STACKED]
+    across = list(as_tuple(source.feature_dim))
+    for dim in across:
+        if dim not in dims:
+            raise InputError(f"The features have no dimension {dim!r}. They have: {listed(dims)}.")
+    if not across:
+        across = [dim for dim in dims if dim not in known] if known else _guess(dims, _STACKED in cube.dims)
+    rows = [dim for dim in dims if dim not in across]
+    if not rows:
+        raise InputError(f"With {listed(across)} as the features, no dimension is left for the rows.")
+    return rows, [dim for dim in cube.dims if dim not in rows]
+
+
+def _guess(dims: list[str], has_bands: bool) -> list[str]:
+    named, off_map = list(filter(_is_feature_dim, dims)), [dim for dim in dims if not _is_map_dim(dim)]
+    if named or has_bands or len(dims) == 1:
+        return named
+    if (off_map and len(dims) == 2) or (len(off_map) == 1 and off_map != ["time"]):
+        return off_map[-1:]
+    raise InputError(f"Which of {listed(dims)} holds the features? Name it with {option('feature_dim')}.")
+
+
+def _choose_bands(source: Source, request: Request, known: set[str]) -> list[str]:
+    """The variables that were asked for, or fitted; else those of most dimensions, the labels aside."""
+    dataset, held = source.data, f"The variables are: {listed(source.data.data_vars)}."
+    are_variables = any(name in dataset.data_vars for name in as_tuple(source.columns))
+    asked = list(as_tuple(source.key or (source.columns if are_variables else None)))
+    for name in asked:
+        if name not in dataset.data_vars:
+            raise InputError(f"There is no variable {name!r}. {held}")
+    fitted = [axis.labels or () for axis in request.fitted.axes if axis.kind == "names"]
+    for names in (asked, as_tuple(request.fitted.chosen.get("array")), *fitted):
+        if names and all(name in dataset.data_vars for name in names):
+            return list(names)
+    skipped = (getattr(request.raster(), "name", None), _id_name(source, request), *request.class_columns)
+    bands = _candidates(dataset, skipped)
+    if not bands:
+        raise InputError(f"No variable holds features. {held}")
+    if len(bands) > 1 and not _are_bands([dataset[name].dims for name in bands], known):
+        raise InputError(
+            f"Several variables could be the features: {listed(bands)}. Choose one with {option('key')}, "
+            f"or several bands with {option('columns')}."
+        )
+    return bands
+
+
+def _candidates(dataset: Any, skipped: tuple[Any, ...]) -> list[str]:
+    described = [{**variable.encoding, **variable.attrs} for variable in dataset.variables.values()]
+    roles = ("bounds", "climatology", "cell_measures", "grid_mapping")  # by which CF names what is not data
+    skipped += tuple(
+        name for attrs in described for role in roles for name in str(attrs.get(role, "")).split()
+    )
+    numeric = [name for name, band in dataset.items() if band.dtype.kind in "iuf" and name not in skipped]
+    usable = [name for name in numeric if not _is_beside_the_data(dataset[name])] or numeric
+    most = max([1, *(dataset[name].ndim for name in usable)])
+    # A store lists its variables in no fixed order.
+    return sorted((name for name in usable if dataset[name].ndim == most), key=str)
+
+
+def _is_beside_the_data(band: Any) -> bool:
+    """Labels, masks and the bounds of cells must not be taken for bands."""
+    is_flags, name = (
+        {"flag_values", "flag_masks", "flag_meanings"} & band.attrs.keys(),
+        str(band.name).casefold(),
+    )
+    return (
+        bool(is_flags)
+        or name in ("label", "labels", "class", "classes", "mask")
+        or name.endswith(("_bnds", "_bounds"))
+    )
+
+
+def _are_bands(all_dims: list[tuple[str, ...]], known: set[str]) -> bool:
+    """Whether variables are columns or layers of one map, rather than whole tables of features each."""
+    dims = all_dims[0]
+    if len(set(map(frozenset, all_dims))) > 1 or any(map(_is_feature_dim, dims)):
+        return False
+    return len(dims) == 1 or len(known) > 1 or sum(map(_is_map_dim, dims)) > 1
+
+
+def _chosen_bands(cube: Any, across: list[str], source: Source) -> Any:
+    if not source.columns or _STACKED in across:
+        return cube
+    names = list(map(str, as_ids(cube[across[0]]))) if len(across) == 1 else []
+    for name in map(str, as_tuple(source.columns)):
+        if name not in names:
+            raise InputError(f"There is no band {name!r}. The bands are: {listed(names) or 'not named'}.")
+    chosen = [names.index(str(name)) for name in as_tuple(source.columns)]
+    return cube.assign_coords({across[0]: cube[across[0]]}).isel({across[0]: chosen})
+
+
+def _grid(cube: Any, rows: list[str], tiles: Tiles, described: dict[str, Any]) -> Grid:
+    stacked = [dim for dim in rows if dim in cube.indexes and cube.indexes[dim].nlevels > 1]
+    coords = {
+        str(name): {"dims": coord.dims, "data": coord.data, "attrs": dict(coord.attrs)}
+        for name, coord in cube.coords.items()
+        if set(coord.dims) <= set(rows) and name not in (*stacked, *_RESULT_NAMES)
+    }
+    attrs = {name: described[name] for name in cf.CRS_ATTRS if name in described}
+    if "spatial_ref" in coords:
+        attrs.setdefault("grid_mapping", "spatial_ref")
+    return Grid(tuple(rows), tiles, coords, attrs)
+
+
+def _id_name(source: Source, request: Request) -> str:
+    return source.id_column or request.fitted.chosen.get("id", "id")
+
+
+def _id_coordinate(cube: Any, dim: str, source: Source, request: Request) -> str | None:
+    if source.id_column and source.id_column not in cube.coords:
+        raise InputError(f"There is no coordinate {source.id_column!r}. There are: {listed(cube.coords)}.")
+    return next((name for name in (_id_name(source, request), "id", dim) if name in cube.coords), None)

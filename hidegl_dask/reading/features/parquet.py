@@ -1,0 +1,231 @@
+"""Features in Parquet: one column of vectors, or many columns of numbers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from dask.delayed import Delayed
+
+from hidegl_dask.errors import InputError
+from hidegl_dask.passes import partition
+from hidegl_dask.passes.tasks import sealed
+from hidegl_dask.reading.features import blocks, columns
+from hidegl_dask.reading.features.blocks import Features, Request
+from hidegl_dask.reading.features.columns import Choice, Kind
+from hidegl_dask.reading.parquet_table import (
+    RowGroup,
+    Table,
+    attempt,
+    batches,
+    open_table,
+    read_values,
+    window,
+)
+from hidegl_dask.storage.row_index import RowIndex, as_ids
+from hidegl_dask.storage.source import Source
+
+# Parquet decodes a list with several times its size in bookkeeping; this much stays in the CPU's cache.
+_BATCH_VALUES = 2**19
+_SAMPLE_ROWS = 64
+
+
+def open_parquet(source: Source, request: Request) -> Features:
+    table = open_table(source.locate())
+    columns.check_distinct(table.schema.names)
+    stored_index, range_index = _pandas_index(table)
+    kinds = {
+        f.name: _kind(table, f)
+        for f in table.schema
+        if f.name not in stored_index or f.name == source.id_column
+    }
+    is_range = range_index is not None and source.id_column == range_index[0]
+    choice = columns.choose_columns(kinds, replace(source, id_column=None) if is_range else source, request)
+    id_name = (
+        None if is_range else choice.id or next((n for n in stored_index if _names_rows(table, n)), None)
+    )
+    some_ids = read_values(table.groups[:1], id_name, 0, 1024) if id_name else ()
+
+    width, dtype = attempt(table.groups[:1], lambda: _first_row(table, choice))
+    row_bytes = width * dtype.itemsize
+    limit = request.block_rows(row_bytes, some_ids)
+    run_sizes = partition.merge(table.sizes, limit)
+    runs = partition.grouped(table.groups, table.sizes, run_sizes)
+    sizes = partition.block_sizes(run_sizes, limit)
+
+    def strips(most_rows: int) -> list[tuple[int, ...]]:
+        """A row group that is too large to hold is read in strips, each decoded from the group's start."""
+        return [partition.merge(partition.split(size, limit), most_rows) for size in run_sizes]
+
+    def load(name: str, read: Callable, strips: list[tuple[int, ...]]) -> list[Delayed]:
+        pairs = zip(runs, strips, strict=True)
+        loads = [sealed(name, read, run, *span) for run, parts in pairs for span in partition.spans(parts)]
+        return blocks.cut(loads, [size for parts in strips for size in parts], sizes)
+
+    others = {name: partial(table.column, name) for name in table.schema.names}
+    index = RowIndex(sizes, columns=others, is_frame=True)
+    if id_name:
+        is_integer = pa.types.is_integer(kind := table.schema.field(id_name).type)
+        id_dtype = as_ids(np.empty(0, str(kind) if is_integer else object)).dtype.name
+        few = strips(request.load_bytes // 8 // blocks.id_bytes(some_ids))
+        ids = load("ids", partial(_read_ids, id_name, id_dtype), few)
+        index = replace(
+            index, ids=tuple(ids), id_dtype=id_dtype, id_name=None if "__" in id_name else id_name
+        )
+    elif range_index:
+        ids = [sealed("ids", _numbers_in, range_index[1], *span) for span in partition.spans(sizes)]
+        index = replace(index, ids=tuple(ids), id_dtype="int64", id_name=range_index[0])
+
+    loads = strips(request.load_bytes // row_bytes)
+    slow = f"Row groups of {max(run_sizes):,} rows are decoded several times. Smaller ones would be faster."
+    remarks = (*table.remarks, *choice.remarks, *([slow] if max(map(len, loads)) > 1 else []))
+    return Features(
+        index,
+        make_blocks=lambda: load("read", partial(_read_rows, choice, width, request.nodata), loads),
+        task_bytes=max(map(max, loads)) * row_bytes + request.block_bytes,
+        store=table.snapshot.location,
+        files=(table.snapshot,),
+        **choice.described(width) | {"remarks": remarks},
+    )
+
+
+def _pandas_index(table: Table) -> tuple[list[str], tuple[str | None, list[range]] | None]:
+    """The columns that hold a frame's index, or else the name and ranges of one that is only described."""
+    described = [(part.schema.pandas_metadata or {}).get("index_columns", []) for part in table.parts]
+    unnamed = [
+        name for name in table.schema.names if name.startswith(("__index_level_", "__null_dask_index"))
+    ]
+    stored = list(dict.fromkeys([*(name for name in described[0] if name in table.schema.names), *unnamed]))
+    if stored or not all(index and isinstance(index[0], dict) for index in described):
+        return stored, None
+    ranges = [range(index[0]["start"], index[0]["stop"], index[0]["step"]) for index in described]
+    # A tool that filters a file may leave the description as it was.
+    if [len(each) for each in ranges] != [part.footer.num_rows for part in table.parts]:
+        return [], None
+    extents = [(len(each), *sorted((each[0], each[-1]))) for each in ranges]
+    name, is_sorted = described[0][0]["name"], all(each.step > 0 for each in ranges)
+    is_distinct = len({each[0] for each in ranges}) == len(ranges)
+    return [], (name, ranges) if (name and is_distinct) or columns.index_names_rows(
+        extents, is_sorted
+    ) else None
+
+
+def _names_rows(table: Table, name: str) -> bool:
+    if not name.startswith("__") or not pa.types.is_integer(table.schema.field(name).type):
+        return True
+    extents = []
+    for part in table.parts:
+        place = part.footer.schema.names.index(name)
+        for group in part.groups:
+            known = part.footer.row_group(group.number).column(place).statistics
+            values = [known.min, known.max] if known and known.has_min_max else read_values([group], name)
+            extents.append((group.n_rows, min(values), max(values)))
+    first = read_values(table.groups[:1], name, 0, 2**20)
+    return columns.index_names_rows(extents, bool((first[1:] >= first[:-1]).all()))
+
+
+def _numbers_in(ranges: list[range], start: int, stop: int) -> np.ndarray:
+    pairs = zip(ranges, partition.spans(map(len, ranges)), strict=True)
+    cuts = [each[max(start - first, 0) : max(stop - first, 0)] for each, (first, _) in pairs]
+    return np.concatenate([np.arange(each.start, each.stop, each.step, dtype=np.int64) for each in cuts])
+
+
+def _is_number(kind: Any) -> bool:
+    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal)
+    return any(test(kind) for test in tests)
+
+
+def _is_list(kind: Any) -> bool:
+    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+
+
+def _holds_vectors(kind: Any) -> bool:
+    """At any depth of records, maps and lists."""
+    if pa.types.is_map(kind):
+        return pa.types.is_floating(kind.item_type)
+    inner = [kind.field(number).type for number in range(kind.num_fields)]
+    return (_is_list(kind) and _is_number(inner[0])) or any(map(_holds_vectors, inner))
+
+
+def _kind(table: Table, column: Any) -> Kind:
+    kind, group = getattr(column.type, "storage_type", column.type), table.groups[0]
+    if _is_number(kind) or pa.types.is_null(kind):
+        return "spare" if column.name in group.partition or pa.types.is_null(kind) else "number"
+    if _is_list(kind) and _is_number(kind.value_type):
+        return "vector"
+    if kind.num_fields or "binary" in str(kind):
+        return "coded" if _holds_vectors(kind) or columns.is_vector_name(column.name) else "other"
+    sample = read_values([group], column.name, 0, _SAMPLE_ROWS) if "string" in str(kind) else ()
+    return "coded" if columns.codes_vectors(column.name, sample) else "other"
+
+
+def _first_row(table: Table, choice: Choice) -> tuple[int, np.dtype]:
+    """The number of features and their type. A list column says its length only in its values."""
+    if not choice.is_vector:
+        empty = [_numbers(pa.array([], table.schema.field(name).type)) for name in choice.features]
+        return len(empty), np.result_type(*{values.dtype for values in empty})
+    for batch in batches(table.groups, choice.features, _SAMPLE_ROWS):
+        if (matrix := _vectors(batch, width=None)).shape[1]:
+            return matrix.shape[1], matrix.dtype
+    raise InputError(f"The column {choice.features[0]!r} of {table.snapshot.location} holds no vectors.")
+
+
+def _read_rows(
+    choice: Choice, width: int, nodata: tuple[float, ...], groups: Sequence[RowGroup], start: int, stop: int
+) -> np.ndarray:
+    batch_rows = max(_BATCH_VALUES // width, 1 if choice.is_vector else 4096)
+
+    def matrix_of(batch: Any) -> np.ndarray:
+        if choice.is_vector:
+            return blocks.as_block(_vectors(batch, width), nodata)
+        numbers = [_numbers(batch[name]) for name in choice.features]
+        return np.array([blocks.as_block(column, nodata) for column in numbers] if nodata else numbers).T
+
+    def read() -> np.ndarray:
+        rows, end = None, 0
+        for matrix in map(matrix_of, window(groups, choice.features, batch_rows, start, stop)):
+            rows = np.empty((stop - start, width), matrix.dtype) if rows is None else rows
+            rows = rows.astype(np.result_type(rows, matrix), copy=False)  # a null turns integers into floats
+            rows[end : end + len(matrix)] = matrix
+            end += len(matrix)
+        if rows is None or end < len(rows):
+            raise ValueError("it has fewer rows than its footer says.")
+        return rows
+
+    return blocks.as_block(attempt(groups, read))
+
+
+def _vectors(batch: Any, width: int | None) -> np.ndarray:
+    vectors = getattr(batch[0], "storage", batch[0])
+    if pa.types.is_null(vectors.type):
+        return np.full((len(vectors), width or 0), np.nan, np.float32)
+    lengths = vectors.value_lengths().fill_null(0).to_numpy()
+    width = int(lengths.max()) if width is None else width
+    present = lengths > 0
+    for length in lengths[present & (lengths != width)]:
+        raise InputError(
+            f"The column {batch.schema.names[0]!r} has vectors of both {width} and {length} numbers."
+        )
+    values = _numbers(vectors.flatten()).reshape(present.sum(), width)
+    if present.all():
+        return values
+    matrix = np.full((len(vectors), width), np.nan, np.result_type(values, np.float32))
+    matrix[present] = values
+    return matrix
+
+
+def _numbers(column: Any) -> np.ndarray:
+    """Nulls become NaN."""
+    if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+        column = column.cast(pa.float32() if pa.types.is_boolean(column.type) else pa.float64())
+    return column.to_numpy(zero_copy_only=False)
+
+
+def _read_ids(name: str, dtype: str, groups: Sequence[RowGroup], start: int, stop: int) -> np.ndarray:
+    values = read_values(groups, name, start, stop)
+    if dtype != "object" and values.dtype == object:
+        file = groups[0].file.location
+        raise InputError(f"Some rows of {file} have no {name!r}. Fill it in, or choose another id column.")
+    return as_ids(values.astype(dtype, copy=False))

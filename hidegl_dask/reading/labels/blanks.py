@@ -1,0 +1,115 @@
+"""Which values mean "no label", and when one that may mean it must not pass for a class."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from hidegl_dask.errors import InputError
+from hidegl_dask.reading.cf import is_among
+from hidegl_dask.reading.labels.classes import match_classes
+from hidegl_dask.storage.source import Source, as_tuple
+
+_NO_LABEL = re.compile(
+    r"[#<(\[]?(n/?a|n\.a\.|nan|none|null|nil|missing|no[ _-]?(label|data|class)|\?+|-+|\.|\\n|tbd|unk|unknown"
+    r"|(un|not[ _-]?)(label+ed|assigned|annotated|classified|defined|identified|determined|known))[>)\]]?"
+    r"|-\d+(\.0+)?"
+)
+_BACKGROUND = re.compile(r"(0|9{2,}|255|32767|65535)(\.0+)?|background")
+# An array of fixed-width text has no way to hold NaN or None but to spell them.
+_SPELLED = ("nan", "None", "<NA>")
+_FEWEST_FOR_BACKGROUND = 20
+
+
+def is_blank(value: Any) -> bool:
+    """None, NaN, pandas' NA or empty text."""
+    return value is None or type(value).__name__ == "NAType" or value != value or value == ""
+
+
+def hashable(values: np.ndarray) -> list[Any]:
+    items = values.ravel().tolist()
+    for item in items if {list, dict, np.ndarray} & set(map(type, items)) else ():
+        if isinstance(item, list | dict | np.ndarray):
+            raise InputError(f"Unknown label type: a class is one integer or text, not {item!r}.")
+    return items
+
+
+@dataclass(frozen=True)
+class Blanks:
+    """The values that mark an unlabelled row, beside those that are blank by nature."""
+
+    n_rows: int
+    marks: tuple[Any, ...] = ()
+    is_complete: bool = False  # the user has said that every other value is a class
+    known: tuple[Any, ...] = ()  # the classes of the model that these labels test
+    are_positional: bool = False  # as in an array, where -1 is scikit-learn's mark
+
+    @classmethod
+    def of(cls, source: Source, n_rows: int, known: Any = ()) -> "Blanks":
+        given = as_tuple(source.no_label)
+        is_complete = source.no_label is not None and (not given or "" in given)
+        return cls(n_rows, (*given, *as_tuple(source.nodata)), is_complete, tuple(known))
+
+    def also(self, *marks: Any) -> "Blanks":
+        return replace(self, marks=(*self.marks, *marks))
+
+    def for_array(self) -> "Blanks":
+        return replace(self, are_positional=not self.is_complete)
+
+    def mask(self, values: Any) -> np.ndarray:
+        """Where an array holds no label. Marks are matched as classes are, and numbers in its type."""
+        array, marks = np.asarray(values), (*self.marks, *[-1] * self.are_positional)
+        if array.dtype.kind in "biuf":
+            return (array != array) | is_among(array, _numbers(marks)) | np.ma.getmask(values)
+        marks += _SPELLED if self.are_positional and array.dtype.kind in "SU" else ()
+        items = hashable(np.char.decode(array) if array.dtype.kind == "S" else array)
+        distinct = list(set(items))
+        pairs = zip(distinct, match_classes(distinct, marks), strict=True)
+        blank = {item for item, place in pairs if place >= 0 or is_blank(item) or str(item).isspace()}
+        flags = np.array([item in blank for item in items], bool)
+        return flags.reshape(array.shape) | np.ma.getmask(values)
+
+    def suspects(self, counts: Mapping[Any, int], is_map: bool = False, fill: Any = None) -> list[Any]:
+        """The classes, among those counted, that may stand for "no label"."""
+        if self.is_complete:
+            return []
+        total, ranked = sum(counts.values()), [*Counter(counts).most_common(), (None, 0)]
+        names = {name: str(name).strip().casefold() for name in counts}
+        found = [name for name, text in names.items() if _NO_LABEL.fullmatch(text)]
+        if sum(text[0] == "-" and text[1:2].isdigit() for text in names.values()) > 1 or len(counts) < 3:
+            # -1 beside 1, or a scale such as -2 to 2
+            found = [name for name in found if not names[name][1:2].isdigit() or len(names[name]) > 3]
+        if total < 0.9 * self.n_rows:  # a few labels, chosen one by one, mean what they say
+            found = [name for name in found if counts[name] >= max(_FEWEST_FOR_BACKGROUND, 0.2 * self.n_rows)]
+        if len(counts) > 2 and total >= self.n_rows / 2 and ranked[0][1] >= _FEWEST_FOR_BACKGROUND:
+            (top, most), (_, next_most) = ranked[:2]
+            is_dominant = 2 * most > total or (is_map and most > 2 * next_most and 4 * most > total)
+            found += [top] if is_dominant and _BACKGROUND.fullmatch(names[top]) else []
+        found = list(dict.fromkeys([*found, *(name for name in counts if name == fill)]))
+        return [
+            name for name, place in zip(found, match_classes(found, self.known), strict=True) if place < 0
+        ]
+
+    def vet(self, counts: Mapping[Any, int], is_map: bool = False, fill: Any = None) -> None:
+        """Refuse labels in which a class may stand for "no label"."""
+        if found := self.suspects(counts, is_map, fill):
+            values = [int(name) if isinstance(name, float) else name for name in found]
+            flags = " ".join(f"--no-label={value!r}" for value in values)
+            raise InputError(
+                f"{sum(counts[name] for name in found):,} of the {self.n_rows:,} rows are labelled "
+                f"{' or '.join(map(repr, values))}, which may mean no label. If so, give {flags} or "
+                f"Source(..., no_label={values!r}), or leave the cell empty.\n"
+                "To keep every other value as a class, add --no-label='' or put '' in no_label."
+            )
+
+
+def _numbers(marks: tuple[Any, ...]) -> list[float]:
+    numbers = []
+    for mark in marks:
+        with suppress(ValueError, TypeError):
+            numbers.append(float(mark))
+    return numbers

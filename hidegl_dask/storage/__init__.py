@@ -1,0 +1,1 @@
+"""Where data lies, how to read it, and who its rows are: what reading and writing share."""
