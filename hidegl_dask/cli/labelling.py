@@ -23,6 +23,7 @@ from hidegl_dask.cli.running import open_saved, running
 @options.class_prior
 @options.columns
 @options.reading
+@options.labels
 @options.cluster
 @options.overwrite
 def label(
@@ -35,6 +36,7 @@ def label(
     class_prior: Any,
     result: Options,
     reading: Options,
+    labelling: Options,
     cluster: Options,
     overwrite: bool,
 ) -> None:
@@ -59,7 +61,7 @@ def label(
 
             check_report(report, [features, *labels, model_path, output], overwrite=overwrite)
         model = PlainHiDeGL(**graph, class_prior=class_prior)
-        tables = [Source(path) for path in labels]
+        tables = [Source(path, **labelling) for path in labels]
         model.fit(Source(features, **reading), tables, checkpoint=model_path, overwrite=overwrite)
         announce("writing")
         summary = model.write(output, **result, overwrite=overwrite)

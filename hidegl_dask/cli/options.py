@@ -14,19 +14,21 @@ _ALL = object()
 
 def _group(name: str, *options: Callable) -> Callable:
     """Add `options` to a command, and pass those that were given as the argument `name`."""
+    keys = [str(option(click.Command(name)).params[0].name) for option in options]
 
     def decorate(command: Callable) -> Callable:
         @wraps(command)
         def grouped(**given: Any) -> Any:
             values = {key: given.pop(key) for key in keys}
             chosen = {
-                key: None if value is _ALL else value for key, value in values.items() if value is not None
+                key: None if value is _ALL else value
+                for key, value in values.items()
+                if value not in (None, ())
             }
             return command(**given, **{name: chosen})
 
         for option in reversed(options):
             option(grouped)
-        keys = [parameter.name for parameter in vars(grouped)["__click_params__"][-len(options) :]]
         return grouped
 
     return decorate
@@ -56,11 +58,25 @@ def _shares(_context: click.Context, _option: click.Parameter, text: str | None)
 reading = _group(
     "reading",
     click.option("--key", help="The array to read from a Zarr group or AnnData store, such as obsm/X_pca."),
-    click.option("--id-column", help="The column that names the rows.  [default: id]"),
+    click.option(
+        "--id-column", help="The column that names the rows, in the features and the labels.  [default: id]"
+    ),
     click.option("--columns", callback=_names, metavar="A,B,...", help="The feature columns, or bands."),
     click.option("--feature-dim", callback=_names, metavar="NAME", help="A cube's dimension of features."),
     click.option(
         "--nodata", type=float, metavar="VALUE", help="The value that stands for a missing feature."
+    ),
+)
+
+labels = _group(
+    "labelling",
+    click.option("--class-column", help="The column of the labels that holds the classes.  [default: class]"),
+    click.option(
+        "--no-label",
+        multiple=True,
+        metavar="VALUE",
+        help="A value that marks an unlabelled row, such as Unknown or 0. Repeatable. "
+        "With '' among them, every other value is a class.",
     ),
 )
 

@@ -14,7 +14,7 @@ from hidegl_dask.maths.trust.novelty import Novelty, measure_distance
 from hidegl_dask.passes import anchoring
 from hidegl_dask.passes.batches import Batches
 from hidegl_dask.passes.tasks import constant, task
-from hidegl_dask.reading import Features, read_labels
+from hidegl_dask.reading import Features, match_classes, read_labels
 from hidegl_dask.storage.row_index import take
 
 # Up to here, starting Dask would cost more than it saves.
@@ -45,13 +45,12 @@ def novelty_of(state: State, features: Features) -> Any:
 
 def accuracy_of(state: State, features: Features, y: Any, sample_weight: Any) -> float:
     index = features.index
-    truth = read_labels(y, index, min_classes=1)
+    truth = read_labels(y, index, min_classes=1, known=state.solved.classes)
     weights = (
         None if sample_weight is None else _weights(sample_weight, index.n_rows, index.positions(truth.rows))
     )
     codes = take(results_for(state, features).column("label", now=False), index.sizes, truth.rows, np.int64)
-    predicted = state.solved.classes.astype(str)[codes]
-    right = (predicted == truth.classes.astype(str)[truth.codes]) & (codes >= 0)
+    right = (codes == match_classes(truth.classes, state.solved.classes)[truth.codes]) & (codes >= 0)
     return float(np.average(right, weights=weights))
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from hidegl_dask.errors import InputError
 from hidegl_dask.maths.anchoring.settings import GraphSettings
 from hidegl_dask.maths.features.scaling import METRICS
+from hidegl_dask.reading import match_classes
 
 MAX_ANCHORS = 262_144
 MAX_DENSE_ANCHORS = 4096
@@ -98,11 +99,13 @@ def class_shares(prior: Any, classes: np.ndarray) -> np.ndarray | None:
     if prior is None:
         return None
     if isinstance(prior, Mapping) or hasattr(prior, "to_dict"):
-        by_name = {str(name): share for name, share in prior.items()}
-        for name in sorted(by_name.keys() ^ set(map(str, classes))):
-            fault = "has no labelled row" if name in by_name else "has no share"
-            raise InputError(f"class_prior must give a share for each labelled class, but {name!r} {fault}.")
-        prior = [by_name[str(name)] for name in classes]
+        given = dict(prior.items())
+        places = dict(zip(match_classes(given, classes).tolist(), given, strict=True))
+        faults = [f"{str(places[-1])!r} has no labelled row"] if -1 in places else []
+        faults += [f"{str(name)!r} has no share" for place, name in enumerate(classes) if place not in places]
+        for fault in faults:
+            raise InputError(f"class_prior must give a share for each labelled class, but {fault}.")
+        prior = [given[places[place]] for place in range(len(classes))]
     try:
         shares = np.asarray(prior, np.float64)
     except (TypeError, ValueError):

@@ -40,9 +40,8 @@ class RowIndex:
     lazy: bool = True
     grid: Grid | None = None
     id_name: str | None = None  # the column that the ids came from
-    # What is known only while the input is open:
-    columns: Mapping[str, Callable[[], Column]] | None = None  # of its table
-    is_frame: bool = False  # pandas would align a series with it by index
+    is_frame: bool = False  # pandas would align a series with the input by index
+    columns: Mapping[str, Callable[[], Column]] | None = None  # of the input's table, while that is open
 
     @property
     def n_rows(self) -> int:

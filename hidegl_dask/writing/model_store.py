@@ -210,7 +210,14 @@ def _describe(index: RowIndex | None) -> dict[str, Any] | None:
             for name, coord in index.grid.coords.items()
         },
     }
-    return {"sizes": np.array(index.sizes), "id_dtype": index.id_dtype, "lazy": index.lazy, "grid": grid}
+    ids = {"id_dtype": index.id_dtype, "id_name": index.id_name}
+    return {
+        "sizes": np.array(index.sizes),
+        **ids,
+        "lazy": index.lazy,
+        "is_frame": index.is_frame,
+        "grid": grid,
+    }
 
 
 def _rebuild(saved: dict[str, Any] | None, ids: tuple[Delayed, ...]) -> RowIndex | None:
@@ -218,7 +225,7 @@ def _rebuild(saved: dict[str, Any] | None, ids: tuple[Delayed, ...]) -> RowIndex
         return None
     grid = saved["grid"]
     grid = grid and Grid(tuple(grid["dims"]), tuple(map(tuple, grid["tiles"])), grid["coords"], grid["attrs"])
-    return RowIndex(tuple(saved["sizes"].tolist()), ids or None, saved["id_dtype"], saved["lazy"], grid)
+    return RowIndex(**saved | {"sizes": tuple(saved["sizes"].tolist()), "ids": ids or None, "grid": grid})
 
 
 def _encode(value: Any, arrays: Arrays | None) -> Any:

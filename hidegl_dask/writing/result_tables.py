@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 from uuid import uuid4
@@ -14,6 +14,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from dask.delayed import Delayed
 
+from hidegl_dask.passes.partition import spans
 from hidegl_dask.passes.tasks import fetch, sealed
 from hidegl_dask.reading.csv_table import escape
 from hidegl_dask.storage.location import Location
@@ -27,10 +28,17 @@ _FIRST = ("label", "confidence", "novelty")
 
 def stage(staging: Staging, index: RowIndex, blocks: Sequence[Delayed], classes: np.ndarray) -> Location:
     parts = []
-    for number, (box, columns) in enumerate(boxes(index, blocks, slab_shape(index.shape), with_ids=True)):
+    for number, (box, *columns) in enumerate(_runs(index, blocks)):
         tabulate = partial(_tabulate, box, index.shape, _axes(index, box), classes)
-        parts.append(sealed("write", _write_part, staging, number, tabulate, columns))
+        parts.append(sealed("write", _write_part, staging, number, tabulate, *columns))
     return fetch(sealed("join", _join, staging, *parts))[0]
+
+
+def _runs(index: RowIndex, blocks: Sequence[Delayed]) -> Iterable[tuple[Any, ...]]:
+    """Each part's box and columns. Ids may be long, so they go from their block straight into a part."""
+    if index.ids is None:
+        return boxes(index, blocks, slab_shape(index.shape), with_ids=False)
+    return zip([(slice(*span),) for span in spans(index.sizes)], blocks, index.ids, strict=True)
 
 
 def _axes(index: RowIndex, box: Box) -> dict[str, np.ndarray]:
@@ -62,8 +70,11 @@ def _tabulate(
     return pa.table(table)
 
 
-def _write_part(staging: Staging, number: int, tabulate: Any, columns: Columns) -> Location:
-    table, part = tabulate(columns), staging.folder / f"part-{number}"
+def _write_part(staging: Staging, number: int, tabulate: Any, columns: Columns, ids: Any = None) -> Location:
+    table, part = (
+        tabulate(columns if ids is None else {"id": ids, **columns}),
+        staging.folder / f"part-{number}",
+    )
     staging.put(
         part, _as_csv(table, header=number == 0) if staging.target.suffix == ".csv" else _as_arrow(table)
     )

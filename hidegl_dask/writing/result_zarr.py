@@ -41,7 +41,9 @@ def stage(staging: Staging, index: RowIndex, blocks: Sequence[Delayed], classes:
 
 
 def _chunk_shape(index: RowIndex) -> tuple[int, ...]:
-    """A cube is stored in the tiles that it was read in, unless they are huge."""
+    """A cube is stored in the tiles that it was read in, unless they are huge. Text ids are, by the block."""
+    if len(index.dims) == 1 and index.ids is not None and index.id_dtype == "object":
+        return slab_shape([max(index.sizes)])
     return slab_shape(index.shape) if len(index.dims) == 1 else slab_shape(list(map(max, index.tiles)), 16)
 
 
@@ -58,7 +60,9 @@ def _write_box(
     for name, values in columns.items():
         encoded: dict[str, Any] = {}
         layout = _layout(name, values.dtype, chunks)
-        chunk = zarr.create_array(encoded, shape=values.shape, config={"write_empty_chunks": True}, **layout)
+        chunk = zarr.create_array(
+            encoded, zarr_format=3, shape=values.shape, config={"write_empty_chunks": True}, **layout
+        )
         chunk[:] = values
         staging.put(store / name / key, encoded["c" + "/0" * len(chunks)].to_bytes())
     return {name: values.dtype for name, values in columns.items()}
@@ -74,7 +78,7 @@ def _describe(
     objects: dict[str, Any] = {}
     if index.grid and index.grid.coords:
         _write_coordinates(store, index.grid, chunks, objects)
-    group, shared = zarr.open_group(objects, mode="a"), _shared_attributes(index)
+    group, shared = zarr.open_group(objects, mode="a", zarr_format=3), _shared_attributes(index)
     for name, dtype in dtypes.items():
         own = {} if name == "id" else shared | _attributes(name, classes)
         layout = _layout(name, dtype, chunks)
@@ -82,7 +86,7 @@ def _describe(
     layout = _layout("class", classes.dtype, classes.shape)
     group.create_array("class", shape=classes.shape, dimension_names=["class"], **layout)[:] = classes
     group.attrs.put({**stamp("result"), "hidegl_contents": "/".join(sorted(group))})
-    zarr.consolidate_metadata(objects)
+    zarr.consolidate_metadata(objects, zarr_format=3)
     for key in sorted(objects, key=lambda key: key == "zarr.json"):
         put(store / key, objects[key].to_bytes())
 

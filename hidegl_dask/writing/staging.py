@@ -102,7 +102,10 @@ class Staging:
         except InputError:  # we may write here, but not list
             return
         for name in names:
-            if re.fullmatch(rf"{re.escape(self._prefix)}[0-9a-f]{{32}}\.partial", name):
+            if (
+                re.fullmatch(rf"{re.escape(self._prefix)}[0-9a-f]{{32}}\.partial", name)
+                and name != self.folder.name
+            ):
                 self.discard(self.target.parent / name)
 
     def discard(self, folder: Location) -> None:
@@ -123,9 +126,9 @@ class Staging:
 @contextmanager
 def staged(target: Location) -> Iterator[Staging]:
     staging = Staging(target)
-    staging.discard_stale()
     try:
-        put(staging.folder / "open", b"")
+        put(staging.folder / "open", b"")  # first, so that of two runs at least one sees the other
+        staging.discard_stale()
         yield staging
     finally:
         with suppress(InputError):  # the next run clears it, and the first error is the one to show
