@@ -51,7 +51,10 @@ else
 fi
 
 # The workers share four fifths of a node's memory. The rest is for the scheduler and for hidegl itself.
-node_mib=${SLURM_MEM_PER_NODE:-$((SLURM_MEM_PER_CPU * SLURM_CPUS_ON_NODE))}
+node_mib=${SLURM_MEM_PER_NODE:-$((${SLURM_MEM_PER_CPU:-0} * SLURM_CPUS_ON_NODE))}
+if ((node_mib == 0)); then  # --mem=0 asks for all that the nodes have.
+    node_mib=$(sinfo --noheader --Node --nodes="$SLURM_JOB_NODELIST" --format=%m | sort -n | sed -n 1p)
+fi
 worker_mib=$((node_mib * 4 / 5 / SLURM_NTASKS_PER_NODE))
 
 # Dask can miss a SIGTERM while it starts. Slurm's own SIGKILL would then skip the cleaning up.

@@ -44,7 +44,8 @@ class LocalPods:
         self.hosts = {}
 
     def start(self, kind, name):
-        template = self.objects[kind, name]["spec"]["template"]
+        workload = self.objects[kind, name]
+        template = workload if kind == "Pod" else workload["spec"]["template"]
         (container,) = template["spec"]["containers"]
         address = f"{self.subnet}.{len(self.programs.started) + 1}"
         self._join_services(template["metadata"]["labels"], address)
@@ -96,6 +97,9 @@ class LocalPods:
         fields = {f"limits.{name}": str(parse_bytes(value)) for name, value in limits.items()}
         fields["status.podIP"] = address
         for variable in container["env"]:
+            if "value" in variable:
+                env[variable["name"]] = variable["value"]
+                continue
             (reference,) = variable["valueFrom"].values()
             env[variable["name"]] = fields[reference.get("fieldPath") or reference["resource"]]
         return env

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import sys
 import urllib.error
 from pathlib import Path
 
@@ -14,12 +15,13 @@ from local_pods import LocalPods
 from prerequisites import require
 
 MANIFESTS = Path(__file__).parents[2] / "deploy" / "kubernetes"
+OPERATOR = os.environ.get("DASK_OPERATOR")  # a folder that holds dask-kubernetes and what it needs
 
 
 @pytest.fixture(scope="module")
 def api(tmp_path_factory):
-    crds = os.environ.get("DASK_OPERATOR_CRDS")
-    require("etcd", "kube-apiserver", "kubectl", "openssl", DASK_OPERATOR_CRDS=crds)
+    require("etcd", "kube-apiserver", "kubectl", "openssl", DASK_OPERATOR=OPERATOR)
+    crds = Path(OPERATOR, "dask_kubernetes/operator/deployment/helm/dask-kubernetes-operator/crds")
     with Programs(tmp_path_factory.mktemp("api")) as programs:
         api = ApiServer(programs)
         programs.start(MANIFESTS / "prepare.sh", env=api.env).succeed()
@@ -86,20 +88,45 @@ def test_only_our_pods_are_let_in_and_only_on_tls_ports(volume):
     assert {port["port"] for port in rule["ports"]} == tls_ports
 
 
-def test_the_dask_job_holds_the_same_pods(api, volume):
-    objects = api.admit("-k", MANIFESTS / "operator")
-    assert sorted(each["kind"] for each in objects) == ["ConfigMap", "DaskJob", "NetworkPolicy"]
-    (dask_job,), (settings,) = of_kind(objects, "DaskJob"), of_kind(objects, "ConfigMap")
-    (hashed_settings,), (service,) = of_kind(volume, "ConfigMap"), of_kind(volume, "Service")
-    parts = {"job": dask_job["spec"]["job"], **dask_job["spec"]["cluster"]["spec"]}
-    for component, template in templates(volume).items():
-        expected = json.dumps(admit_pod(api, template["spec"]))
-        expected = expected.replace(hashed_settings["metadata"]["name"], settings["metadata"]["name"])
-        assert admit_pod(api, parts[component]["spec"]) == json.loads(expected)
-    assert settings["data"] == hashed_settings["data"]
-    assert service["metadata"]["name"] == f"{dask_job['metadata']['name']}-scheduler"
-    assert parts["scheduler"]["service"]["ports"] == service["spec"]["ports"]
-    assert parts["worker"]["replicas"] == 2
+def test_the_pods_that_the_operator_builds_label_a_volume(api, keys, programs):
+    def listed(kinds):
+        return json.loads(api.kubectl("get", kinds, "--output=json"))["items"]
+
+    assert {each["kind"] for each in api.admit("-k", MANIFESTS / "operator")} == {
+        "ConfigMap",
+        "DaskJob",
+        "NetworkPolicy",
+    }
+    command = [
+        "-m",
+        "kopf",
+        "run",
+        "--standalone",
+        "--namespace=hidegl",
+        "-m",
+        "dask_kubernetes.operator.controller",
+    ]
+    operator = programs.start(sys.executable, *command, env=api.env | {"PYTHONPATH": OPERATOR})
+    api.kubectl("apply", "-k", MANIFESTS / "operator")
+    try:
+        operator.wait_until(lambda: len(listed("deployments,pods,services")) == 5)
+        objects = listed("deployments,pods,services,configmaps,networkpolicies")
+    finally:
+        operator.kill()
+        api.kubectl(
+            "delete", "daskjobs,deployments,pods,services,configmaps,networkpolicies", "--all", "--wait=false"
+        )
+
+    (runner,), (policy,) = of_kind(objects, "Pod"), of_kind(objects, "NetworkPolicy")
+    for template in (runner, *(each["spec"]["template"] for each in of_kind(objects, "Deployment"))):
+        assert policy["spec"]["podSelector"]["matchLabels"].items() <= template["metadata"]["labels"].items()
+    data = write_problem(programs.folder / "data")
+    pods = LocalPods(programs, [*objects, keys], claims={"hidegl-data": data})
+    names = {each["metadata"]["name"] for each in of_kind(objects, "Deployment")}
+    for name in ("hidegl-scheduler", *names - {"hidegl-scheduler"}):
+        pods.start("Deployment", name)
+    pods.start("Pod", runner["metadata"]["name"]).program.succeed()
+    assert_correct(data / "result.zarr")
 
 
 def test_the_pods_label_a_volume_over_tls(api, volume, keys, programs):

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -32,10 +33,10 @@ def programs(slurm, tmp_path):
     slurm.cancel_jobs()
 
 
-def submit(slurm, programs, *arguments):
+def submit(slurm, programs, *arguments, options=()):
     env = slurm.env | {"HIDEGL_INTERFACE": "lo", "HIDEGL_SPILL": programs.folder / "spill"}
     return programs.start(
-        "sbatch", "--wait", "--output=job.out", SCRIPTS / "label.sbatch", *arguments, env=env
+        "sbatch", "--wait", "--output=job.out", *options, SCRIPTS / "label.sbatch", *arguments, env=env
     )
 
 
@@ -66,6 +67,17 @@ def test_a_fixed_allocation_labels_the_rows(slurm, programs):
     assert job.wait(150) == 0, (folder / "job.out").read_text()
     assert_correct(folder / "the result.zarr")
     assert_nothing_left(slurm, folder)
+
+
+def test_a_job_with_all_of_a_nodes_memory_still_limits_its_workers(slurm, programs):
+    def limits():
+        commands = [" ".join(process.info["cmdline"] or ()) for process in psutil.process_iter(["cmdline"])]
+        ours = [command for command in commands if str(programs.folder) in command]
+        return set(re.findall(r"--memory-limit (\d+MiB)", " ".join(ours)))
+
+    job = submit(slurm, programs, *LABEL, options=["--mem=0"])
+    job.wait_until(limits)
+    assert limits() == {"12800MiB"}
 
 
 def test_a_job_refuses_other_keys_and_cleans_up_when_cancelled(slurm, programs):

@@ -26,6 +26,8 @@ spec:
             - configMapRef: {name: hidegl-settings}
             - secretRef: {name: hidegl-credentials, optional: true}
           env:
+            - name: DASK_SCHEDULER_ADDRESS  # Not in settings.env: the Dask operator would put a tcp:// one here.
+              value: tls://hidegl-scheduler:8786
             - name: POD_IP
               valueFrom:
                 fieldRef: {fieldPath: status.podIP}

@@ -22,7 +22,6 @@ spec:
             - $(LABELS)
             - --output=$(OUTPUT)
             - --model=$(MODEL)
-            - --metric=$(METRIC)
             - --scheduler=$(DASK_SCHEDULER_ADDRESS)
           resources:
             requests: {cpu: "1", memory: 4Gi, ephemeral-storage: 1Gi}

@@ -15,4 +15,3 @@ configMapGenerator:
       - LABELS=s3://YOUR_BUCKET/labels.csv
       - OUTPUT=s3://YOUR_BUCKET/result.zarr
       - MODEL=s3://YOUR_BUCKET/model.zarr
-      - METRIC=euclidean

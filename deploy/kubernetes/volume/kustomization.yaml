@@ -14,7 +14,6 @@ configMapGenerator:
       - LABELS=/data/labels.csv
       - OUTPUT=/data/result.zarr
       - MODEL=/data/model.zarr
-      - METRIC=euclidean
 
 patches:
   - path: mount.yaml
