@@ -13,13 +13,16 @@ from scipy.sparse import csr_array
 
 from hidegl_dask.errors import InputError
 from hidegl_dask.estimators import (
-    evaluation,
+    audits,
+    groups,
     inputs,
     persistence,
     pipeline,
     prediction,
     suggestions,
+    validation,
 )
+from hidegl_dask.estimators.evaluation import Evaluation
 from hidegl_dask.estimators.overview import AnchorMap, Overview, histogram_of, map_anchors, overview_of
 from hidegl_dask.estimators.persistence import SavedModel
 from hidegl_dask.estimators.run import Run
@@ -227,16 +230,19 @@ class Estimator(ABC):
 
     # The labelling loop
 
-    def evaluate(self, test: Any = None, *, warn: bool = True) -> evaluation.Evaluation:
-        """Score the model on its own labels, held out in turn, or on `test`: labels of other fitted rows.
+    def evaluate(self, test: Any = None, *, warn: bool = True) -> Evaluation:
+        """Estimate the accuracy of the whole result from the model's own labels, or measure it on `test`.
 
-        It warns of whatever makes the scores mislead. With labels too few to estimate from, they are NaN.
+        `test` is labels of other fitted rows, at best those of an `audit`. It warns of whatever makes the
+        scores mislead. With labels too few to estimate from, they are NaN.
         """
         state = self._with_rows_kept()
         if test is None:
-            result = evaluation.cross_validate(state, self._method_for(state))
+            result = validation.cross_validate(state, self._method_for(state))
         else:
-            result = evaluation.against(state, read_labels(test, state.rows.index, min_classes=1))
+            result = validation.against(
+                state, read_labels(test, state.rows.index, min_classes=1, known=state.solved.classes)
+            )
         for note in result.notes if warn else ():
             warnings.warn(note, stacklevel=2)
         return result
@@ -251,20 +257,45 @@ class Estimator(ABC):
         self._update(state, History(suggested=rows))
         return suggestions.positions_of(rows, state.rows.index)
 
+    def audit(self, n: int = 300, *, random_state: Any = None) -> np.ndarray:
+        """The positions of a probability sample of `n` unlabelled rows, as `suggest` returns them.
+
+        Label them and give the labels to `evaluate`, never to `relabel`. The model remembers each row's
+        chance of being drawn. Without a `random_state`, each call draws new rows.
+        """
+        state = self._with_rows_kept()
+        audit, rows = audits.draw_audit(state, n, random_state)
+        self._update(state, History(audits=(audit,)))
+        return suggestions.positions_of(rows, state.rows.index)
+
     def suspects(self, n: int | None = None) -> np.ndarray:
-        """The positions of labelled rows that the other labels contradict, most doubtful first.
+        """The positions of labelled rows that the other labels clearly contradict, most doubtful first.
 
         Given `n`, the `n` most doubtful, contradicted or not. Any ids are the result's `ids`.
         """
-        return suggestions.suspects(self._with_rows_kept(), n)[0]
+        return suggestions.suspects(self._with_rows_kept(), self._method(), n)[0]
+
+    def unlabelled_groups(self, X: Any = None) -> Any:
+        """A data frame of the groups that no label speaks for, among the fitted rows or new rows `X`.
+
+        Each line has a group's `size`, its `typical_rows`, any `typical_ids`, and the `class` it was given.
+        """
+        state, features = (self._fitted, None) if X is None else self._open(X)
+        return groups.groups_frame(
+            state, prediction.results_for(state, features) if features else state.results
+        )
 
     def suggestions_table(self, n: int = 20, show: Sequence[str] = ()) -> suggestions.Table:
         """`suggest` as columns for a person, with the columns `show` of the features."""
         return suggestions.rows_table(self._fitted, self.suggest(n), show)
 
-    def suspects_table(self) -> suggestions.Table:
-        """`suspects` as columns for a person, with the class that the other labels point to."""
-        return suggestions.suspects_table(self._with_rows_kept())
+    def audit_table(self, n: int, show: Sequence[str] = (), random_state: Any = None) -> suggestions.Table:
+        """`audit` in the form of `suggestions_table`."""
+        return suggestions.rows_table(self._fitted, self.audit(n, random_state=random_state), show)
+
+    def suspects_table(self, show: Sequence[str] = ()) -> suggestions.Table:
+        """`suspects` in the form of `suggestions_table`, with the class that the other labels point to."""
+        return suggestions.suspects_table(self._with_rows_kept(), self._method(), show)
 
     def save_history(self, path: Any, *, storage_options: Any = None) -> None:
         """Add the rows that were handed out to the model saved at `path`. Its labels stay as they are."""

@@ -12,8 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from hidegl_dask.estimators.schema import Record
+from hidegl_dask.estimators.schema import Record, from_record, to_record
+from hidegl_dask.estimators.state import Structure
 from hidegl_dask.maths.anchoring.offsets import spread_of
+from hidegl_dask.maths.inference.scores import Scores
+from hidegl_dask.maths.trust.groups import Seeds
+from hidegl_dask.maths.trust.novelty import Novelty, measure_novelty
+from hidegl_dask.maths.trust.shortlist import anchor_classes
 from hidegl_dask.passes.classifying import Tally
 from hidegl_dask.reading import FeatureSchema, RowIndex
 from hidegl_dask.reading.features.schema import Axis
@@ -86,10 +91,19 @@ def accept_old_pickles() -> None:
 
 def _state(structure: Record, answer: Record | None) -> Record:
     graph = structure["graph"] | {"anchor_tree": _anchor_tree(structure["graph"]["backbone"])}
-    return {
-        "structure": {"origin": structure["origin"], "projection": structure["projection"], "graph": graph},
-        "solution": answer and answer | answer["inference"],
-    }
+    built = from_record(
+        Structure, {"origin": structure["origin"], "projection": structure["projection"], "graph": graph}
+    )
+    solution = answer and answer | answer["inference"] | {"novelty": to_record(_novelty(built, answer))}
+    return {"structure": to_record(built), "solution": solution}
+
+
+def _novelty(structure: Structure, answer: Record) -> Novelty:
+    """With the groups that have no label. A pickle has no rows, but a labelled anchor has no isolation."""
+    graph, anchors = structure.graph, np.flatnonzero(answer["novelty"]["isolation"] == 0)
+    given = anchor_classes(graph, from_record(Scores, answer["inference"]["scores"]))
+    seeds = Seeds(anchors, given[anchors], np.bincount(answer["known"]["codes"]))
+    return measure_novelty(graph, structure.diffusion_map.walk, structure.hierarchies, given, seeds)
 
 
 def _schema(n_features: int, names: Any, row_dims: Any, is_stored: bool) -> FeatureSchema:

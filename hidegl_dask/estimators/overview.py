@@ -8,6 +8,7 @@ from hidegl_dask.estimators.results import Results
 from hidegl_dask.estimators.state import Origin, State
 from hidegl_dask.maths.anchoring.anchor_tree import Placement
 from hidegl_dask.maths.trust.layout import lay_out
+from hidegl_dask.maths.trust.shortlist import anchor_classes
 from hidegl_dask.passes.tasks import fetch, task, total
 
 _BINS = 10
@@ -40,9 +41,9 @@ def overview_of(state: State) -> Overview:
     structure, solution = state.structure, state.solution
     if solution is None:
         return Overview(structure.origin, np.zeros(0, np.int64), np.zeros(0))
-    mass, codes = structure.graph.mass, solution.scores.numerator.argmax(axis=1)
+    mass, codes = structure.graph.mass, anchor_classes(structure.graph, solution.scores)
     shares = np.bincount(codes, mass, len(solution.classes)) / mass.sum()
-    return Overview(structure.origin, np.bincount(solution.known.codes), shares)
+    return Overview(structure.origin, np.bincount(solution.known.codes, minlength=len(shares)), shares)
 
 
 def map_anchors(state: State) -> AnchorMap:
@@ -53,7 +54,7 @@ def map_anchors(state: State) -> AnchorMap:
     if solution is None:
         return AnchorMap(points, edges, none, np.full(len(points), -1), none, none)
     (anchors,) = fetch(task(_nearest_anchors, cache.placements.take(solution.known.rows)))
-    codes = np.where(solution.novelty.isolation > 1, -1, solution.scores.numerator.argmax(axis=1))
+    codes = np.where(solution.novelty.novel_anchors, -1, anchor_classes(graph, solution.scores))
     return AnchorMap(
         points, edges, solution.classes, codes, anchors[anchors >= 0], solution.known.codes[anchors >= 0]
     )

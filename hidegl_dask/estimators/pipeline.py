@@ -27,7 +27,11 @@ from hidegl_dask.maths.inference.walk import build_walk
 from hidegl_dask.maths.prior import Prior, build_diffusion_map, estimate_prior
 from hidegl_dask.maths.trust.calibration import calibrate
 from hidegl_dask.maths.trust.classifier import Known
+from hidegl_dask.maths.trust.clumps import find_clumps
+from hidegl_dask.maths.trust.groups import Seeds
+from hidegl_dask.maths.trust.hierarchy import build_hierarchies
 from hidegl_dask.maths.trust.novelty import measure_novelty
+from hidegl_dask.maths.trust.shortlist import anchor_classes, shortlist
 from hidegl_dask.passes import anchoring, projecting
 from hidegl_dask.passes.batches import Batches
 from hidegl_dask.passes.context import Pixels, project_in_context, sample_with_context
@@ -126,6 +130,10 @@ def _project(features: Features, projection: Delayed) -> Batches:
     return project_rows(features, projection, rank, context).kept()
 
 
+def clumps_of(structure: Structure, placement: Placement, known: Known) -> np.ndarray:
+    return find_clumps(structure.graph, placement, known.codes, known.clumps)
+
+
 def _link(
     origin: Origin, index: RowIndex, projection: Delayed, anchor_tree: Delayed, placements: Batches
 ) -> State:
@@ -135,7 +143,8 @@ def _link(
 
 
 def _structure(origin: Origin, projection: Projection, graph: Graph) -> Structure:
-    return Structure(origin, projection, graph, build_diffusion_map(graph))
+    diffusion_map = build_diffusion_map(graph)
+    return Structure(origin, projection, graph, diffusion_map, build_hierarchies(graph, diffusion_map.walk))
 
 
 def _inference(graph: Graph, scores: Scores, prior: Prior | None, fidelity: float) -> Inference:
@@ -152,11 +161,17 @@ def _calibrated(
     graph, diffusion_map = structure.graph, structure.diffusion_map
     # The other methods hold no labels out, so the default's prior is their yardstick too.
     prior = inference.prior or estimate_prior(graph, diffusion_map, labelled, None)
+    known, scores, present = Known(labels.rows, labels.codes), inference.scores, placement.present
+    clumps = clumps_of(structure, placement[present], known[present])
+    seeds = Seeds.of(placement.nearest[present, 0], labelled.codes, clumps, len(labels.classes))
     return Solution(
         labels.classes,
-        Known(labels.rows, labels.codes),
-        inference.scores,
+        known,
+        scores,
         inference.chosen,
-        calibrate(graph, diffusion_map, labelled, prior, inference.scores),
-        measure_novelty(graph, diffusion_map, placement.nearest[placement.present, 0]),
+        calibrate(graph, diffusion_map, labelled, prior, scores),
+        measure_novelty(
+            graph, diffusion_map.walk, structure.hierarchies, anchor_classes(graph, scores), seeds
+        ),
+        shortlist(graph, scores),
     )

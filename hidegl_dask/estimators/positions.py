@@ -56,7 +56,17 @@ def identify(positions: np.ndarray, index: RowIndex) -> dict[str, np.ndarray]:
 
 def unreserved(name: str, taken: Iterable[str]) -> str:
     """A heading for a column of the input that will not be misread when the table comes back as labels."""
-    reserved = {"class", "label", "row", "id", "col", "column", *map(str.casefold, taken)}
+    reserved = {
+        "class",
+        "label",
+        "row",
+        "id",
+        "col",
+        "column",
+        "labelled",
+        "looks like",
+        *map(str.casefold, taken),
+    }
     return f"input {name}" if name.strip().casefold() in reserved else name
 
 

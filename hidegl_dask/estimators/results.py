@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from dask.delayed import Delayed
 
-from hidegl_dask.maths.trust.classifier import Classifier, Known
+from hidegl_dask.maths.trust.classifier import Classifier, Columns, Known
 from hidegl_dask.passes.batches import Batches
 from hidegl_dask.passes.classifying import Tally, classify, lazy_array, narrow_sizes, tally
 from hidegl_dask.passes.tasks import fetch, is_gone, keep, task
@@ -57,7 +57,7 @@ class Results:
         return self._kept
 
     def tally(self) -> Tally:
-        return tally(self.verdicts(), len(self.classes))
+        return tally(self.verdicts(), self.index.sizes, self.classifier)
 
     def write(self, path: Any, min_confidence: float, runners_up: int, **options: Any) -> Tally:
         if min_confidence or runners_up:
@@ -66,8 +66,10 @@ class Results:
             )
         else:
             verdicts = self.verdicts()
-        write_result(path, self.index, verdicts, self.classes, **options)
-        return tally(verdicts, len(self.classes))
+        write_result(
+            path, self.index, [task(_to_write, block) for block in verdicts], self.classes, **options
+        )
+        return tally(verdicts, self.index.sizes, self.classifier)
 
     @cached_property
     def _lazy_verdicts(self) -> list[Delayed]:
@@ -75,6 +77,10 @@ class Results:
 
     def _classify(self, function: Callable, sizes: Sequence[int], *options: Any) -> list[Delayed]:
         return classify(function, self.placements, sizes, self.classifier, self.known, *options)
+
+
+def _to_write(block: Columns) -> Columns:
+    return {name: column for name, column in block.items() if name != "anchor"}
 
 
 def as_array(

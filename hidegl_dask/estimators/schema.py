@@ -22,18 +22,23 @@ from hidegl_dask.maths.features.scaling import Scaling
 from hidegl_dask.maths.inference.scores import Scores
 from hidegl_dask.maths.numerics.search import Cells
 from hidegl_dask.maths.prior import DiffusionMap, build_diffusion_map
+from hidegl_dask.maths.trust.audit import Audit
 from hidegl_dask.maths.trust.calibration import Calibration
 from hidegl_dask.maths.trust.classifier import Known
+from hidegl_dask.maths.trust.hierarchy import Hierarchies, build_hierarchies
+from hidegl_dask.maths.trust.holdout import HeldOut
 from hidegl_dask.maths.trust.novelty import Novelty
+from hidegl_dask.maths.trust.survey import Estimate
 
 T = TypeVar("T")
 Record = dict[str, Any]
 
 KEYS: dict[type, str] = {
     State: "structure solution history timings",
-    History: "suggested",
+    History: "suggested audits",
+    Audit: "rows strata sizes n_rows",
     # From the features
-    Structure: "origin projection graph diffusion_map",
+    Structure: "origin projection graph diffusion_map hierarchies",
     Origin: "n_rows n_features feature_names row_dims location fingerprint notes reading",
     Projection: "cleaning scaling prototypes axes depth logarithms context",
     Context: "axes steps edge side line spot",
@@ -45,18 +50,24 @@ KEYS: dict[type, str] = {
     GraphSettings: "metric rank n_anchors n_neighbors weights bandwidth tree_pull exact seed refine context",
     Cells: "centres candidates",
     DiffusionMap: "walk degrees rates modes weights features",
+    Hierarchies: "places parents",
     Placement: "nearest weights distance discarded coordinates offsets",
     # From the labels
-    Solution: "classes known scores chosen calibration novelty",
-    Known: "rows codes",
+    Solution: "classes known scores chosen calibration novelty shortlist held_out",
+    Known: "rows codes clumps",
     Scores: "numerator denominator residual passes slopes",
-    Calibration: "sharpness trust relative",
-    Novelty: "distance_limit discarded_limit isolation remoteness",
+    Calibration: "sharpness trust relative accuracy",
+    Estimate: "value low high",
+    HeldOut: "predicted confidence chance",
+    Novelty: "distance_limit discarded_limit isolation neglect",
 }
 """The keys of each part. A key names the field that it holds; once a field is renamed, write `key:field`."""
 
 DERIVED: dict[type, dict[str, Callable[[Record], Any]]] = {
-    Structure: {"diffusion_map": lambda parts: build_diffusion_map(parts["graph"])},
+    Structure: {
+        "diffusion_map": lambda parts: build_diffusion_map(parts["graph"]),
+        "hierarchies": lambda parts: build_hierarchies(parts["graph"], parts["diffusion_map"].walk),
+    },
 }
 """How to make a field from the others where a record lacks it. A migration need only drop the old one."""
 

@@ -12,8 +12,11 @@ from hidegl_dask.maths.anchoring.graph import Graph
 from hidegl_dask.maths.features.projection import Projection
 from hidegl_dask.maths.inference.scores import Scores
 from hidegl_dask.maths.prior import DiffusionMap
+from hidegl_dask.maths.trust.audit import Audit
 from hidegl_dask.maths.trust.calibration import Calibration
 from hidegl_dask.maths.trust.classifier import Classifier, Known
+from hidegl_dask.maths.trust.hierarchy import Hierarchies
+from hidegl_dask.maths.trust.holdout import HeldOut
 from hidegl_dask.maths.trust.novelty import Novelty
 from hidegl_dask.passes.batches import Batches
 from hidegl_dask.passes.tasks import constant, is_gone, keep
@@ -43,6 +46,7 @@ class Structure:
     projection: Projection
     graph: Graph
     diffusion_map: DiffusionMap
+    hierarchies: Hierarchies
 
 
 @dataclass(frozen=True)
@@ -71,9 +75,15 @@ class Solution:
     chosen: dict[str, float]
     calibration: Calibration
     novelty: Novelty
+    shortlist: np.ndarray | None = None
+    """As in `Classifier`."""
+    held_out: HeldOut | None = None
+    """Where the method found it as it solved."""
 
     def classifier(self, structure: Structure) -> Classifier:
-        return Classifier(structure.graph.anchor_tree, self.scores, self.calibration, self.novelty)
+        return Classifier(
+            structure.graph.anchor_tree, self.scores, self.calibration, self.novelty, self.shortlist
+        )
 
 
 @dataclass(frozen=True)
@@ -81,9 +91,11 @@ class History:
     """The rows that were handed out to be labelled. Several runs may add to it, so it merges with `|`."""
 
     suggested: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    audits: tuple[Audit, ...] = ()
 
     def __or__(self, other: "History") -> "History":
-        return History(np.union1d(self.suggested, other.suggested))
+        audits = {audit.rows.tobytes(): audit for audit in (*self.audits, *other.audits)}
+        return History(np.union1d(self.suggested, other.suggested), tuple(audits.values()))
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from hidegl_dask.estimators.inputs import columns_of
-from hidegl_dask.estimators.pipeline import labelled_rows
+from hidegl_dask.estimators.pipeline import Infer
 from hidegl_dask.estimators.positions import identify, positions_of, unreserved
 from hidegl_dask.estimators.settings import require_count
 from hidegl_dask.estimators.state import Solution, State, Structure
+from hidegl_dask.estimators.validation import OwnLabels, second_opinions
 from hidegl_dask.maths.anchoring.anchor_tree import Placement
-from hidegl_dask.maths.trust.classifier import NONE_KNOWN, Known
+from hidegl_dask.maths.trust.classifier import NONE_KNOWN
 from hidegl_dask.maths.trust.coverage import cover, embed, need_of_label
-from hidegl_dask.maths.trust.doubts import second_opinions
 from hidegl_dask.maths.trust.pool import Pool, pool_of
 from hidegl_dask.maths.trust.slow_modes import clusteredness
 from hidegl_dask.passes.tasks import constant, fetch, gathered, task, total
@@ -38,16 +38,15 @@ def suggest(state: State, count: int) -> np.ndarray:
     return fetch(gathered(_choose, cache.structure, total(pools), constant(solution), labelled, count))[0]
 
 
-def suspects(state: State, count: int | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def suspects(state: State, infer: Infer, count: int | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Their positions, the classes that they were given, and those that the other labels point to."""
     if count is not None:
         require_count(0, n=count)
-    known, classes, cache = state.solved.known, state.solved.classes, state.rows
-    doubts = gathered(
-        _doubt, cache.structure, cache.placements.take(known.rows), constant(known), classes, count
-    )
-    ((rows, given, likely),) = fetch(doubts)
-    return positions_of(rows, cache.index), classes[given], classes[likely]
+    own, classes = OwnLabels.of(state), state.solved.classes
+    held_out = second_opinions(state, own, infer)
+    listed = held_out.doubts(own.known.codes, count)
+    positions = positions_of(own.known.rows[listed], state.rows.index)
+    return positions, classes[own.known.codes[listed]], classes[held_out.predicted[listed]]
 
 
 def rows_table(state: State, positions: np.ndarray, show: Sequence[str] = ()) -> Table:
@@ -57,9 +56,12 @@ def rows_table(state: State, positions: np.ndarray, show: Sequence[str] = ()) ->
     return table | {unreserved(name, table): values for name, values in shown.items()}
 
 
-def suspects_table(state: State) -> Table:
-    positions, given, likely = suspects(state, None)
-    return rows_table(state, positions) | {"labelled": given, "looks like": likely}
+def suspects_table(state: State, infer: Infer, show: Sequence[str]) -> Table:
+    positions, given, likely = suspects(state, infer, None)
+    table = rows_table(state, positions, show)
+    names = list(identify(positions, state.rows.index))
+    # The columns that are shown come last, where a terminal has room for long text.
+    return {name: table[name] for name in names} | {"labelled": given, "looks like": likely} | table
 
 
 def _choose(
@@ -80,13 +82,3 @@ def _choose(
         covered = anchor_tree.interpolate(labelled[labelled.present], places)
     points = anchor_tree.interpolate(pool.placement, places)
     return pool.rows[cover(points, weights, covered, count, anchor_tree.settings.seed + len(covered))]
-
-
-def _doubt(
-    structure: Structure, placement: Placement, known: Known, classes: np.ndarray, count: int | None
-) -> tuple[np.ndarray, ...]:
-    labelled = labelled_rows(structure, placement, known.codes, classes)
-    chances, likely = second_opinions(structure.graph, structure.diffusion_map, labelled)
-    listed = ~np.isnan(chances) & ((likely != labelled.codes) | (count is not None))
-    order = np.flatnonzero(listed)[np.argsort(chances[listed], kind="stable")[:count]]
-    return known.rows[placement.present][order], labelled.codes[order], likely[order]

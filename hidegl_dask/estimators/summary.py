@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hidegl_dask.estimators.groups import Group, unlabelled_groups
 from hidegl_dask.estimators.state import State
 from hidegl_dask.passes.classifying import Tally
 from hidegl_dask.reading import Features
 from hidegl_dask.terminal import printable, shown
 
 _CLASSES_SHOWN = 12
+_GROUPS_SHOWN = 3
 
 
 @dataclass(frozen=True, repr=False)
@@ -20,6 +22,8 @@ class Summary:
     chosen: dict[str, float]
     residual: float
     notes: tuple[str, ...]
+    groups: tuple[Group, ...] = ()
+    """Those that no label speaks for, largest first."""
 
     @property
     def n_rows(self) -> int:
@@ -34,7 +38,7 @@ class Summary:
 
     def remarks(self) -> list[str]:
         counts = {
-            "novel (far from every anchor, or in an island with no label)": self.tally.novel,
+            "novel (far from every anchor, or in a group with no label)": self.tally.novel,
             "under the minimum confidence, and left without a class": self.tally.unsure,
             "without features, and left without a class": self.tally.empty,
         }
@@ -42,9 +46,23 @@ class Summary:
         return [*counted, *self.notes]
 
     def __repr__(self) -> str:
-        return "\n".join(
-            [self.headline(), f"Predicted shares: {self._shares()}", *map(printable, self.remarks())]
-        )
+        lines = [self.headline(), f"Predicted shares: {self._shares()}", *map(printable, self.remarks())]
+        return "\n".join([*lines, *self._largest_groups()])
+
+    def _largest_groups(self) -> list[str]:
+        if not self.groups:
+            return []
+        lines = [
+            f"  {group.size:,} rows given {shown(group.given)}, such as "
+            + ("rows " if group.typical_ids is None else "")
+            + ", ".join(map(shown, group.typical_ids or group.typical_rows))
+            for group in self.groups[:_GROUPS_SHOWN]
+        ]
+        cut = f", the largest {len(lines)} of {len(self.groups):,}" if len(self.groups) > len(lines) else ""
+        return [
+            f"Groups with no label{cut}. Each may be a class that was missed, so label a row of it:",
+            *lines,
+        ]
 
     def _shares(self) -> str:
         shares = self.tally.per_class / max(1, self.tally.per_class.sum())
@@ -61,6 +79,6 @@ def summarise(state: State, tally: Tally, features: Features | None = None) -> S
     """For the fitted rows, or for new `features`."""
     solution = state.solved
     notes = tuple(features.notes()) if features else (*state.structure.origin.notes, *state.notes)
-    return Summary(
-        len(solution.known.rows), solution.classes, tally, state.chosen, solution.scores.residual, notes
-    )
+    groups = unlabelled_groups(state, tally.by_anchor, features.index if features else state.rows.index)
+    n_labels, residual = len(solution.known.rows), solution.scores.residual
+    return Summary(n_labels, solution.classes, tally, state.chosen, residual, notes, groups)

@@ -9,12 +9,25 @@ from dask.delayed import Delayed
 
 from hidegl_dask.maths.anchoring.anchor_tree import Placement
 from hidegl_dask.maths.trust.classifier import Classifier, Columns, Known
+from hidegl_dask.maths.trust.novelty import NOVEL
 from hidegl_dask.passes.batches import Batches
-from hidegl_dask.passes.partition import regular
+from hidegl_dask.passes.partition import regular, spans
 from hidegl_dask.passes.tasks import fetch, task, total
 
-NOVEL = 0.5
 _CELLS_PER_CHUNK = 2**22
+
+
+@dataclass(frozen=True)
+class NovelRows:
+    """By nearest anchor: how many rows there are, how many of them are novel, and a novel one or -1."""
+
+    rows: np.ndarray
+    novel: np.ndarray
+    example: np.ndarray
+
+    def __add__(self, other: "NovelRows") -> "NovelRows":
+        example = np.maximum(self.example, other.example)
+        return NovelRows(self.rows + other.rows, self.novel + other.novel, example)
 
 
 @dataclass(frozen=True)
@@ -27,6 +40,7 @@ class Tally:
     empty: int
     """With no features."""
     novel: int
+    by_anchor: NovelRows
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
@@ -60,15 +74,20 @@ def lazy_array(blocks: Sequence[Delayed], sizes: Sequence[int], dtype: Any, *wid
     return da.concatenate(pieces)
 
 
-def tally(verdicts: Sequence[Delayed], n_classes: int) -> Tally:
-    return fetch(total([task(_tally, block, n_classes) for block in verdicts]))[0]
+def tally(verdicts: Sequence[Delayed], sizes: Sequence[int], classifier: Delayed) -> Tally:
+    blocks = zip(verdicts, spans(sizes), strict=True)
+    return fetch(total([task(_tally, block, start, classifier) for block, (start, _) in blocks]))[0]
 
 
 def _classify(function: Callable, classifier: Classifier, batch: Placement, span: slice, *rest: Any) -> Any:
     return function(classifier, batch[span], *rest)
 
 
-def _tally(block: Columns, n_classes: int) -> Tally:
-    counts = np.bincount(block["label"] + 1, minlength=n_classes + 1)
-    empty = int(np.isnan(block["confidence"]).sum())
-    return Tally(counts[1:], int(counts[0]) - empty, empty, int((block["novelty"] > NOVEL).sum()))
+def _tally(block: Columns, start: int, classifier: Classifier) -> Tally:
+    k, n_classes = classifier.scores.numerator.shape
+    counts, present = np.bincount(block["label"] + 1, minlength=n_classes + 1), ~np.isnan(block["confidence"])
+    anchors, novel, example = block["anchor"], np.flatnonzero(block["novelty"] > NOVEL), np.full(k, -1)
+    example[anchors[novel]] = start + novel
+    by_anchor = NovelRows(*(np.bincount(anchors[rows], minlength=k) for rows in (present, novel)), example)
+    empty = int((~present).sum())
+    return Tally(counts[1:], int(counts[0]) - empty, empty, len(novel), by_anchor)

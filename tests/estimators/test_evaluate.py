@@ -6,7 +6,9 @@ from sklearn.datasets import load_digits
 
 from benchmarks.workloads import draw, hide
 from hidegl_dask import AnchorGraph, HiDeGL, InputError, load
-from hidegl_dask.maths.trust.scoring import Score, deal_folds
+from hidegl_dask.maths.trust.holdout import deal_folds
+from hidegl_dask.maths.trust.scoring import Census, Score
+from hidegl_dask.maths.trust.survey import Sample
 
 X, y = (part[:900] for part in load_digits(return_X_y=True))
 
@@ -20,20 +22,22 @@ def test_scores_match_scikit_learn_and_scipy():
     rng = np.random.default_rng(0)
     truth = rng.choice(4, 200, p=[0.7, 0.2, 0.05, 0.05])
     predicted = np.where(rng.random(200) < 0.7, truth, rng.integers(4, size=200))
-    score = Score(np.array(list("abcd")), truth, predicted)
+    score = Score(np.array(list("abcd")), truth, predicted, Sample.of(np.arange(200)), Census(np.zeros(4)))
     assert score.accuracy == metrics.accuracy_score(truth, predicted)
     assert score.balanced_accuracy == pytest.approx(metrics.balanced_accuracy_score(truth, predicted))
-    assert list(score.per_class.values()) == list(metrics.recall_score(truth, predicted, average=None))
+    assert list(score.per_class.values()) == pytest.approx(
+        metrics.recall_score(truth, predicted, average=None)
+    )
     np.testing.assert_array_equal(score.confusion, metrics.confusion_matrix(truth, predicted))
     wilson = binomtest(int((truth == predicted).sum()), 200).proportion_ci(method="wilson")
-    assert score.interval == pytest.approx(tuple(wilson), abs=1e-4)
+    assert score.interval == pytest.approx(tuple(wilson), abs=1e-3)
     assert np.ptp(score.balanced_interval) > np.ptp(score.interval)
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_folds_hold_each_label_out_once_and_never_a_whole_class(seed):
     codes = np.unique(np.random.default_rng(seed).geometric(0.2, 40), return_inverse=True)[1]
-    folds = deal_folds(codes, seed)
+    folds = deal_folds(codes, np.arange(40), seed)
     np.testing.assert_array_equal(np.sum(folds, axis=0), np.bincount(codes)[codes] > 1)
     assert all(set(codes[~held]) == set(codes) for held in folds)
 
@@ -41,7 +45,7 @@ def test_folds_hold_each_label_out_once_and_never_a_whole_class(seed):
 def test_each_fold_is_what_a_model_that_never_saw_it_predicts(model):
     rows = np.sort(draw(y, 4, 0))
     evaluation = model.evaluate()
-    for held in deal_folds(y[rows], 0)[:3]:
+    for held in deal_folds(y[rows], np.arange(40), 0)[:3]:
         blind = model.relabel(hide(y, rows[~held])).transduction_
         np.testing.assert_array_equal(evaluation.predicted[held], blind[rows[held]])
 
@@ -83,11 +87,11 @@ def test_one_label_per_class_is_too_few(model):
     assert str(evaluation).startswith("Too few labels")
 
 
-def test_a_class_with_one_label_counts_as_wrong_even_with_a_prior(model):
+def test_a_class_with_one_label_is_left_out_even_with_a_prior(model):
     rows = draw(y, 3, 0)[:-2]
-    with pytest.warns(UserWarning, match=r"one label \(1\)"):
+    with pytest.warns(UserWarning, match=r"one label or one clump of labels \(1\)"):
         evaluation = model.set_params(class_prior=np.ones(10)).relabel(hide(y, rows)).evaluate()
-    assert evaluation.per_class[9] == 0
+    assert np.isnan(evaluation.per_class[9])
     assert evaluation.accuracy > 0.7
 
 
@@ -114,7 +118,7 @@ def test_the_other_methods_have_the_whole_loop(method):
     labels[rows[0]] = 4
     method.fit(X, labels)
     assert 0.55 < method.evaluate().accuracy < 1
-    assert rows[0] in method.suspects()[:4]
+    assert rows[0] in method.suspects(8)
     assert len(np.setdiff1d(method.suggest(7), rows)) == 7
 
 

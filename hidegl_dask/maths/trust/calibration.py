@@ -10,6 +10,7 @@ from hidegl_dask.maths.inference.scores import Scores
 from hidegl_dask.maths.prior import ODDS_PER_SHARE, DiffusionMap, Prior
 from hidegl_dask.maths.prior.balance import softmax
 from hidegl_dask.maths.trust.slow_modes import clusteredness
+from hidegl_dask.maths.trust.survey import Estimate
 
 _SAMPLE_ROWS = 1024
 _SAMPLE_CELLS = 100_000
@@ -18,6 +19,8 @@ _CAUTION = 10
 _FEW_LABELS = 12
 _GAIN_FROM_ALL_LABELS = 0.15
 _BISECTIONS = 12
+_HALF_TRUSTED = 0.4
+"""The novelty at which half of a row's probability is spread evenly."""
 
 
 @dataclass(frozen=True)
@@ -28,15 +31,20 @@ class Calibration:
     trust: float = 1.0
     relative: bool = False
     """Whether scores are first divided by their range, since they fade with the distance from the labels."""
+    accuracy: Estimate | None = None
+    """Of the result on the unlabelled rows, where the solve held labels out to estimate it."""
 
-    def probabilities(self, scores: np.ndarray, novelty: np.ndarray) -> np.ndarray:
-        """n x c. The trust falls steeply as a row's novelty nears one half."""
+    def probabilities(
+        self, scores: np.ndarray, novelty: np.ndarray, n_classes: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The chances of the classes that were scored, and of each other one. Novelty lowers the trust."""
         odds = _relative(scores) if self.relative else scores
-        shares = softmax(np.float32(self.sharpness) * odds)
-        trust = self.trust * (0.02 + 0.98 / (1 + np.square(np.square(novelty / 0.45)) ** 3))[:, None]
-        shares *= trust
-        shares += (1 - trust) / scores.shape[1]
-        return shares
+        shares = softmax(np.float32(self.sharpness) * odds.astype(np.float32, copy=False))
+        trust = np.float32(self.trust) * (0.02 + 0.98 / (1 + np.square(np.square(novelty / _HALF_TRUSTED))))
+        rest = (1 - trust) / n_classes
+        shares *= trust[:, None]
+        shares += rest[:, None]
+        return shares, rest
 
 
 def calibrate(

@@ -9,6 +9,7 @@ from hidegl_dask.maths.anchoring.anchor_tree import AnchorTree, Placement
 from hidegl_dask.maths.inference.scores import Scores
 from hidegl_dask.maths.trust.calibration import Calibration
 from hidegl_dask.maths.trust.novelty import Novelty
+from hidegl_dask.maths.trust.shortlist import CLASSES_PER_ANCHOR, CLASSES_PER_ROW, score_candidates
 
 Columns = dict[str, np.ndarray]
 
@@ -19,6 +20,11 @@ class Known:
 
     rows: np.ndarray
     codes: np.ndarray
+    clumps: np.ndarray | None = None
+    """Equal for labels that were given together, such as a polygon's pixels."""
+
+    def __getitem__(self, kept: np.ndarray) -> "Known":
+        return Known(self.rows[kept], self.codes[kept], None if self.clumps is None else self.clumps[kept])
 
     def within(self, start: int, stop: int) -> "Known":
         """Those in a range of rows, numbered from its start."""
@@ -30,11 +36,42 @@ NONE_KNOWN = Known(np.zeros(0, np.int64), np.zeros(0, np.int64))
 
 
 @dataclass(frozen=True)
+class _Chances:
+    """The probabilities of some rows' classes."""
+
+    values: np.ndarray
+    """n x c, or n x 16 for `candidates`. NaN for a row that has no features."""
+    candidates: np.ndarray | None
+    rest: np.ndarray
+    """The chance of each class that is no candidate."""
+
+    def in_full(self, n_classes: int) -> "_Chances":
+        if self.candidates is None:
+            return self
+        values = np.repeat(self.rest[:, None], n_classes, axis=1)
+        # Backwards, so that a true candidate overwrites the spare places.
+        for place in reversed(range(self.candidates.shape[1])):
+            values[np.arange(len(values)), self.candidates[:, place]] = self.values[:, place]
+        return _Chances(values, None, self.rest)
+
+    def take_best(self, suffix: str) -> Columns:
+        """Each row's likeliest class and its probability, which is then struck out."""
+        rows, best = np.arange(len(self.values)), self.values.argmax(axis=1)
+        confidence = self.values[rows, best]
+        self.values[rows, best] -= 2
+        label = best if self.candidates is None else self.candidates[rows, best]
+        label = np.where(np.isnan(confidence), -1, label).astype(np.int32)
+        return {f"label{suffix}": label, f"confidence{suffix}": confidence}
+
+
+@dataclass(frozen=True)
 class Classifier:
     anchor_tree: AnchorTree
     scores: Scores
     calibration: Calibration
     novelty: Novelty
+    shortlist: np.ndarray | None
+    """Each anchor's likeliest classes, or None to score every class."""
 
     @property
     def n_classes(self) -> int:
@@ -42,37 +79,42 @@ class Classifier:
 
     def probabilities(self, placement: Placement, known: Known = NONE_KNOWN) -> np.ndarray:
         """n x c, with NaN for a row that has no features."""
-        return np.concatenate([probabilities for probabilities, _ in self._tiles(placement, known)])
+        tiles = self._tiles(placement, known, self.n_classes)
+        return np.concatenate([chances.in_full(self.n_classes).values for chances, _ in tiles])
 
     def verdicts(
         self, placement: Placement, known: Known = NONE_KNOWN, min_confidence: float = 0, runners_up: int = 0
     ) -> Columns:
-        """The columns of a result. A label of -1 means no class."""
-        tiles = []
-        for probabilities, novelty in self._tiles(placement, known):
-            tile = _best_of(probabilities, "") | {"novelty": novelty}
+        """The columns of a result, and each row's nearest `anchor`. A label of -1 means no class."""
+        in_full, tiles = self.shortlist is None or runners_up >= CLASSES_PER_ANCHOR, []
+        for chances, novelty in self._tiles(placement, known, self.n_classes if in_full else CLASSES_PER_ROW):
+            chances = chances.in_full(self.n_classes) if in_full else chances
+            tile = chances.take_best("") | {"novelty": novelty}
             tile["label"][tile["confidence"] < min_confidence] = -1
             for place in range(2, 2 + min(runners_up, self.n_classes - 1)):
-                tile |= _best_of(probabilities, f"_{place}")
+                tile |= chances.take_best(f"_{place}")
             tiles.append(tile)
-        return {name: np.concatenate([tile[name] for tile in tiles]) for name in tiles[0]}
+        columns = {name: np.concatenate([tile[name] for tile in tiles]) for name in tiles[0]}
+        return columns | {"anchor": placement.nearest[:, 0].copy()}
 
-    def _tiles(self, placement: Placement, known: Known) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for rows, z in self.anchor_tree.tiles(placement, self.n_classes):
-            novelty = self.novelty.of(placement[rows]).astype(np.float32)
-            scores = self.scores.of(z, placement.offsets[rows])
-            probabilities = self.calibration.probabilities(scores, novelty).astype(np.float32, copy=False)
-            probabilities[~placement.present[rows]] = np.nan
-            given = known.within(rows.start, rows.stop)
-            probabilities[given.rows] = 0
-            probabilities[given.rows, given.codes] = 1
-            yield probabilities, novelty
+    def _tiles(self, placement: Placement, known: Known, width: int) -> Iterator[tuple[_Chances, np.ndarray]]:
+        for rows, z in self.anchor_tree.tiles(placement, width):
+            tile, given, candidates = placement[rows], known.within(rows.start, rows.stop), None
+            if self.shortlist is None:
+                scores, places = self.scores.of(z, tile.offsets), given.codes
+            else:
+                candidates, scores = score_candidates(self.scores, self.shortlist, tile)
+                places = _make_candidates(candidates, given)
+            novelty = self.novelty.of(tile).astype(np.float32)
+            values, rest = self.calibration.probabilities(scores, novelty, self.n_classes)
+            values[~tile.present] = rest[~tile.present] = np.nan
+            values[given.rows] = rest[given.rows] = 0
+            values[given.rows, places] = 1
+            yield _Chances(values, candidates, rest), novelty
 
 
-def _best_of(probabilities: np.ndarray, suffix: str) -> Columns:
-    """Each row's likeliest class and its probability, which is then struck out."""
-    rows, best = np.arange(len(probabilities)), probabilities.argmax(axis=1)
-    confidence = probabilities[rows, best]
-    probabilities[rows, best] -= 2
-    label = np.where(np.isnan(confidence), -1, best).astype(np.int32)
-    return {f"label{suffix}": label, f"confidence{suffix}": confidence}
+def _make_candidates(candidates: np.ndarray, given: Known) -> np.ndarray:
+    """Put each labelled row's class among its candidates, and return its place there."""
+    places = (candidates[given.rows] == given.codes[:, None]).argmax(axis=1)
+    candidates[given.rows, places] = given.codes
+    return places

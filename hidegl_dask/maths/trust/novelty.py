@@ -1,4 +1,4 @@
-"""How little the labels speak for a row: it lies far from the anchors, or beyond a gap from every label."""
+"""How little the labels speak for a row: it is far from the anchors, past a gap, or in a group with none."""
 
 from dataclasses import dataclass, replace
 
@@ -8,15 +8,17 @@ from scipy.sparse.csgraph import dijkstra
 
 from hidegl_dask.maths.anchoring.anchor_tree import Placement
 from hidegl_dask.maths.anchoring.graph import Graph
-from hidegl_dask.maths.numerics.search import divide, find_nearest, squared_lengths
-from hidegl_dask.maths.prior import DiffusionMap
-from hidegl_dask.maths.trust.slow_modes import diffusion_places
+from hidegl_dask.maths.features.scaling import WILD_RADIUS
+from hidegl_dask.maths.numerics.search import squared_lengths
+from hidegl_dask.maths.trust.groups import Seeds, neglect
+from hidegl_dask.maths.trust.hierarchy import Hierarchies
+
+NOVEL = 0.5
+"""Above this novelty, the labels do not speak for a row."""
 
 # A path's cost is the sum of its steps to this power, so that its widest gap decides it.
 _GAP_POWER = 16
 _LARGEST_EXCESS = 1e6
-# Well under one half, since with few labels many ordinary rows are remote too.
-_MOST_REMOTE = 0.3
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,13 @@ class Novelty:
     """Likewise for `Placement.discarded`."""
     isolation: np.ndarray
     """The excess of the widest gap between each anchor and the labels."""
-    remoteness: np.ndarray
-    """The least novelty of each anchor's rows. It ranks first a class that has no label but is no island."""
+    neglect: np.ndarray
+    """The least novelty of each anchor's rows: how surely they form a group with no label."""
+
+    @property
+    def novel_anchors(self) -> np.ndarray:
+        """A mask of those whose rows are all novel."""
+        return (self.isolation > 1) | (self.neglect > NOVEL)
 
     def of(self, placement: Placement) -> np.ndarray:
         """From 0 to 1, with NaN for a row that has no features."""
@@ -38,16 +45,15 @@ class Novelty:
         with np.errstate(over="ignore"):
             away = np.maximum(placement.distance / self.distance_limit[anchor], self.isolation[anchor])
             squares = away**2 + (placement.discarded / self.discarded_limit[anchor]) ** 2
-            return np.maximum(1 - 1 / (1 + np.square(squares**2)), self.remoteness[anchor])
+            return np.maximum(1 - 1 / (1 + np.square(squares**2)), self.neglect[anchor])
 
 
-def measure_novelty(graph: Graph, diffusion_map: DiffusionMap, labelled_anchors: np.ndarray) -> Novelty:
-    sources = np.unique(labelled_anchors)
-    places = diffusion_places(diffusion_map)
-    squares = find_nearest(places, places[sources], 1, divide(places[sources]))[1][:, 0]
-    return replace(
-        measure_distance(graph, sources), remoteness=_MOST_REMOTE * np.sqrt(squares.clip(0, 2) / 2)
-    )
+def measure_novelty(
+    graph: Graph, walk: csr_array, hierarchies: Hierarchies, given: np.ndarray, seeds: Seeds
+) -> Novelty:
+    """`given` is each anchor's class."""
+    unreached = neglect(hierarchies, walk, graph.mass, given, seeds)
+    return replace(measure_distance(graph, np.unique(seeds.anchors)), neglect=unreached.astype(np.float32))
 
 
 def measure_distance(graph: Graph, labelled_anchors: np.ndarray | None = None) -> Novelty:
@@ -67,6 +73,8 @@ def measure_distance(graph: Graph, labelled_anchors: np.ndarray | None = None) -
     if labelled_anchors is not None:
         # A small class may vary along axes that the projection dropped.
         discarded_limit = np.maximum(discarded_limit, 2 * graph.discarded[source])
+        # The graph records no more than this, so a labelled class that reaches it may lie any way out.
+        discarded_limit[graph.discarded[source] > WILD_RADIUS**2 / 2] = np.inf
     fields = limit, discarded_limit + limit / 4, gaps, np.zeros_like(gaps)
     return Novelty(*(values.astype(np.float32) for values in fields))
 

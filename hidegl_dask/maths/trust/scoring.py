@@ -1,13 +1,21 @@
-"""How often predictions are right, and how labels are split to find out."""
+"""How often predictions are right."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-_Z = 1.96
-_FOLDS = 10
-_FOLDS_FOR_MANY = 5
-_MANY_LABELS = 5000
+from hidegl_dask.maths.trust.survey import Estimate, Sample, combine, wilson
+
+
+@dataclass(frozen=True)
+class Census:
+    """What is known of the whole collection without a sample, as shares of it by class."""
+
+    labelled: np.ndarray
+    """These rows are right by definition. The sample is of the others."""
+    given: np.ndarray | None = None
+    """All rows, by the class that they are given."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -17,32 +25,35 @@ class Score:
     classes: np.ndarray
     truth: np.ndarray
     predicted: np.ndarray
-    """-1 where no prediction could be made, which counts as wrong."""
+    sample: Sample
+    census: Census
 
     @property
     def accuracy(self) -> float:
-        return float(np.mean(self.truth == self.predicted)) if len(self.truth) else np.nan
+        """The share of the rows that are right."""
+        return float(self.estimate.value)
 
     @property
     def interval(self) -> tuple[float, float]:
         """95%, for `accuracy`."""
-        return wilson(self.accuracy, len(self.truth))
+        return float(self.estimate.low), float(self.estimate.high)
 
     @property
     def balanced_accuracy(self) -> float:
         """The mean of `per_class`."""
-        return float(np.nanmean(self._recalls())) if len(self.truth) else np.nan
+        return float(np.nanmean(self._recall.value)) if len(self.truth) else np.nan
 
     @property
     def balanced_interval(self) -> tuple[float, float]:
         """95%, for `balanced_accuracy`. Small classes widen it."""
-        counts = self.counts[self.counts > 0]
-        return wilson(self.balanced_accuracy, len(counts) ** 2 / (1 / counts).sum() if len(counts) else 0)
+        grains = self.sample.grains(self.truth, len(self.classes))[self.counts > 0]
+        ends = wilson(np.array(self.balanced_accuracy), len(grains) ** 2 / max(grains.sum(), 1e-30))
+        return float(ends.low), float(ends.high)
 
     @property
     def per_class(self) -> dict:
-        """For each class, the share of its rows that were given that class."""
-        return dict(zip(self.classes.tolist(), self._recalls().tolist(), strict=True))
+        """For each class, the share of its rows that were given that class: its recall."""
+        return dict(zip(self.classes.tolist(), self._recall.value.tolist(), strict=True))
 
     @property
     def counts(self) -> np.ndarray:
@@ -52,32 +63,63 @@ class Score:
     @property
     def confusion(self) -> np.ndarray:
         """Counts of true class (row) by predicted class (column), in the order of `classes`."""
-        table, made = np.zeros((len(self.classes),) * 2, np.int64), self.predicted >= 0
-        np.add.at(table, (self.truth[made], self.predicted[made]), 1)
+        table = np.zeros((len(self.classes),) * 2, np.int64)
+        np.add.at(table, (self.truth, self.predicted), 1)
         return table
 
-    def _recalls(self) -> np.ndarray:
-        right = np.bincount(self.truth[self.truth == self.predicted], minlength=len(self.classes))
-        return np.divide(right, self.counts, out=np.full(len(right), np.nan), where=self.counts > 0)
+    @property
+    def estimate(self) -> Estimate:
+        """`accuracy` with its `interval`."""
+        right = self.sample.rates(self.truth == self.predicted, np.zeros_like(self.truth), 1)
+        return right.map(lambda rate: self.census.labelled.sum() + self._unlabelled * rate[0])
 
+    @cached_property
+    def _precision(self) -> Estimate:
+        with np.errstate(invalid="ignore"):
+            return self._found.map(lambda found: found / (self.census.labelled + self._given))
 
-def wilson(share: float, count: float) -> tuple[float, float]:
-    """The 95% score interval of a share of `count` trials."""
-    if count == 0:
-        return 0.0, 1.0
-    centre = (share * count + _Z**2 / 2) / (count + _Z**2)
-    half = _Z * np.sqrt(count * share * (1 - share) + _Z**2 / 4) / (count + _Z**2)
-    return float(max(centre - half, 0)), float(min(centre + half, 1))
+    @cached_property
+    def _recall(self) -> Estimate:
+        found = self._found
+        # Where no row of the sample was given a class, none is known to be right but its labels.
+        found = Estimate(np.fmax(found.value, self.census.labelled), found.low, found.high)
+        recall = combine(lambda hit, missed: hit / (hit + missed + 1e-30), found, self._missed)
+        seen = self.counts > 0
+        return Estimate(
+            np.where(seen, recall.value, np.nan), recall.low * seen, np.where(seen, recall.high, 1)
+        )
 
+    @cached_property
+    def _shares(self) -> Estimate:
+        """The result's own shares, less the rows given a class in error, plus those that it missed."""
+        wrong = self._errors(self.predicted).value
+        found = Estimate(self.census.labelled + self._given - wrong, self._found.low, self._found.high)
+        shares = combine(lambda hit, missed: np.maximum(hit + missed, 0), found, self._missed)
+        value = shares.value / max(shares.value.sum(), 1e-30)
+        return Estimate(value, np.minimum(shares.low, value), shares.high)
 
-def has_company(codes: np.ndarray) -> np.ndarray:
-    """Which labels can be held out: those that are not the only one of their class."""
-    return np.bincount(codes)[codes] > 1
+    @cached_property
+    def _given(self) -> np.ndarray:
+        """The share of the collection that has no label and is given each class."""
+        if self.census.given is not None:
+            return np.maximum(self.census.given - self.census.labelled, 0)
+        return self._unlabelled * self.sample.shares(self.truth >= 0, self.predicted, len(self.classes)).value
 
+    @cached_property
+    def _found(self) -> Estimate:
+        """The share of the collection that is of each class and is given it."""
+        right = self.sample.rates(self.truth == self.predicted, self.predicted, len(self.classes))
+        return right.map(lambda rate: self.census.labelled + np.where(self._given > 0, self._given * rate, 0))
 
-def deal_folds(codes: np.ndarray, seed: int) -> list[np.ndarray]:
-    """Masks of the labels to hold out in turn. Each class is spread over them, so none ever goes missing."""
-    order = np.lexsort((np.random.default_rng(seed).random(len(codes)), codes))
-    order = order[has_company(codes)[order]]
-    count = min(len(order), _FOLDS if len(order) < _MANY_LABELS else _FOLDS_FOR_MANY)
-    return [np.isin(np.arange(len(codes)), order[fold::count]) for fold in range(count)]
+    @cached_property
+    def _missed(self) -> Estimate:
+        """The share of the collection that is of each class and is given another."""
+        return self._errors(self.truth)
+
+    def _errors(self, codes: np.ndarray) -> Estimate:
+        errors = self.sample.shares(self.truth != self.predicted, codes, len(self.classes))
+        return errors.map(lambda share: share * self._unlabelled)
+
+    @property
+    def _unlabelled(self) -> float:
+        return 1 - self.census.labelled.sum()

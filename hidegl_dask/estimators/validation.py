@@ -1,0 +1,218 @@
+"""Scoring a model on labels that it never saw: its own held out in turn, test labels, or an audit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from dask.delayed import Delayed
+
+from hidegl_dask.errors import InputError
+from hidegl_dask.estimators.evaluation import AUDITED, Evaluation
+from hidegl_dask.estimators.pipeline import Infer, clumps_of, solve
+from hidegl_dask.estimators.state import RowCache, Solution, State, Structure
+from hidegl_dask.maths.anchoring.anchor_tree import Placement
+from hidegl_dask.maths.trust.audit import Audit, answered_audits, pooled
+from hidegl_dask.maths.trust.classifier import Classifier, Known
+from hidegl_dask.maths.trust.holdout import HeldOut, deal_folds, gain_from_doubling, half_of, has_company
+from hidegl_dask.maths.trust.scoring import Census, Score
+from hidegl_dask.maths.trust.shortlist import anchor_classes
+from hidegl_dask.maths.trust.supervised import baselines_for
+from hidegl_dask.maths.trust.survey import Sample
+from hidegl_dask.passes.spilling import identity
+from hidegl_dask.passes.tasks import constant, fetch, gathered, task
+from hidegl_dask.reading import Labels, match_classes
+
+Predictions = dict[str, np.ndarray]
+"""Class codes by method."""
+
+_HELD_OUT = "held-out labels"
+_TOO_FEW = "Too few labels to estimate from. Label two or more separate rows per class, or audit the result."
+
+
+@dataclass(frozen=True)
+class OwnLabels:
+    """A model's labelled rows that have features, with their clumps."""
+
+    known: Known
+    clumps: np.ndarray
+    placement: Delayed
+
+    @classmethod
+    def of(cls, state: State) -> "OwnLabels":
+        present, placement = _with_features(state.rows, state.solved.known.rows)
+        known = state.solved.known[present]
+        return cls(known, fetch(gathered(clumps_of, state.rows.structure, placement, known))[0], placement)
+
+
+def cross_validate(state: State, infer: Infer) -> Evaluation:
+    """Estimate the result's accuracy from its own labels, and what more of them would add."""
+    solution, own = state.solved, OwnLabels.of(state)
+    classes, codes, clumps = solution.classes, own.known.codes, own.clumps
+    sizes, census = _sizes(state, len(classes)), Census(np.zeros(len(classes)))
+    alone = len(np.unique(clumps[~has_company(codes, clumps)]))
+    if 2 * alone > clumps.max() + 1:
+        none = codes[:0]
+        return Evaluation(classes, none, none, Sample.of(none), census, {}, _HELD_OUT, (_TOO_FEW,), sizes)
+    notes = _left_out("Labelled rows with no features", len(solution.known.rows) - len(codes))
+    notes += _left_out("Classes with one label or one clump of labels", alone)
+
+    held_out, folds = second_opinions(state, own, infer), deal_folds(codes, clumps, _seed(state))
+    (others,) = fetch(gathered(_baselines_by_fold, state.rows.structure, own.placement, codes, folds))
+    tried = held_out.predicted >= 0
+    truth, sample = codes[tried], Sample.of(clumps[tried])
+    baselines = {name: Score(classes, truth, each[tried], sample, census) for name, each in others.items()}
+    scored = classes, truth, held_out.predicted[tried], sample, census
+    if (expected := solution.calibration.accuracy) is None:
+        expected = Score(*scored).estimate
+        notes += _bias(own.known.rows, state.history.suggested)
+    return Evaluation(*scored, baselines, _HELD_OUT, tuple(notes), sizes, expected, _gain(state, own, infer))
+
+
+def second_opinions(state: State, own: OwnLabels, infer: Infer) -> HeldOut:
+    """The default method found them as it solved. For the other methods, each fold is solved anew."""
+    if (held_out := state.solved.held_out) is not None:
+        return held_out
+    known = own.known
+    held_out = HeldOut.none(len(known.rows))
+    for held in deal_folds(known.codes, own.clumps, _seed(state)):
+        solution = constant(_solve_with(state, known[~held], infer))
+        rows = task(Placement.__getitem__, own.placement, held)
+        held_out.put(
+            held, fetch(gathered(_opinions, state.rows.structure, solution, rows, known.codes[held]))[0]
+        )
+    return held_out
+
+
+def against(state: State, test: Labels) -> Evaluation:
+    """Score the model as it stands on other labels of its rows. An audit's rows count by their weights."""
+    solution, cache = state.solved, state.rows
+    classes, recoded = _joined(solution.classes, test.classes)
+    fresh = ~np.isin(test.rows, solution.known.rows)
+    if not fresh.any():
+        raise InputError("Every test row is among the model's own labels. Give labels of other rows.")
+    present = _with_features(cache, test.rows[fresh])[0]
+    rows = test.rows[fresh][present]
+    notes = _left_out("Test rows that are among the model's own labels", (~fresh).sum())
+    notes += _left_out("Labelled rows with no features", (~present).sum())
+    if strange := [repr(name) for name in classes[len(solution.classes) :].tolist()]:
+        notes.append(f"The model has no label of {', '.join(strange[:10])}, so those rows count as wrong.")
+
+    sizes, census = _sizes(state, len(classes)), Census(np.zeros(len(classes)))
+    n_rows, known = state.structure.graph.n_rows, solution.known
+    if audits := answered_audits(state.history.audits, rows, n_rows - len(known.rows)):
+        scored, sample = pooled(audits, rows)
+        notes += _left_out("Test rows that are not of the audit", len(np.setdiff1d(rows, scored)))
+        notes += _audit_notes(state, audits, scored)
+        census = Census(np.bincount(known.codes, minlength=len(classes)) / n_rows, sizes)
+    else:
+        scored, sample = rows, Sample.of(np.arange(len(rows)))
+        notes += _bias(rows, state.history.suggested)
+
+    distinct, which = np.unique(scored, return_inverse=True)
+    places = cache.placements.take(known.rows), cache.placements.take(distinct)
+    ((ours, others),) = fetch(
+        gathered(_predict, cache.structure, state.results.classifier, known.codes, *places)
+    )
+    truth = recoded[test.codes[np.searchsorted(test.rows, scored)]]
+    baselines = {
+        name: Score(classes, truth, each[which], sample, Census(census.labelled))
+        for name, each in others.items()
+    }
+    basis = AUDITED if audits else "test labels"
+    return Evaluation(classes, truth, ours[which], sample, census, baselines, basis, tuple(notes), sizes)
+
+
+def _with_features(cache: RowCache, rows: np.ndarray) -> tuple[np.ndarray, Delayed]:
+    """A mask of the rows that have features, and the `Placement` of those."""
+    placement = gathered(identity, cache.placements.take(rows))
+    (present,) = fetch(task(getattr, placement, "present"))
+    if not present.any():
+        raise InputError("None of these labelled rows has any features.")
+    return present, task(Placement.__getitem__, placement, present)
+
+
+def _solve_with(state: State, known: Known, infer: Infer) -> Solution:
+    return solve(state.rows, Labels(known.rows, known.codes, state.solved.classes), infer)
+
+
+def _gain(state: State, own: OwnLabels, infer: Infer) -> float:
+    """Judged by how much of the result changes when half of the labels are taken away."""
+    graph, half = state.structure.graph, half_of(own.known.codes, own.clumps, _seed(state))
+    halved = _solve_with(state, own.known[half], infer)
+    changed = anchor_classes(graph, halved.scores) != anchor_classes(graph, state.solved.scores)
+    return gain_from_doubling(float(np.average(changed, weights=graph.mass)))
+
+
+def _opinions(structure: Structure, solution: Solution, rows: Placement, codes: np.ndarray) -> HeldOut:
+    return HeldOut.of(solution.classifier(structure).probabilities(rows), codes)
+
+
+def _baselines_by_fold(
+    structure: Structure, placement: Placement, codes: np.ndarray, folds: list[np.ndarray]
+) -> Predictions:
+    points, methods = (
+        structure.graph.anchor_tree.points(placement),
+        baselines_for(len(codes), codes.max() + 1),
+    )
+    predictions = {name: np.full(len(codes), -1) for name in methods}
+    for held in folds:
+        for name, method in methods.items():
+            predictions[name][held] = method(points[~held], codes[~held], points[held])
+    return predictions
+
+
+def _predict(
+    structure: Structure, classifier: Classifier, codes: np.ndarray, seen: Placement, unseen: Placement
+) -> tuple[np.ndarray, Predictions]:
+    points, queries = map(structure.graph.anchor_tree.points, (seen[seen.present], unseen))
+    methods = baselines_for(len(codes), classifier.n_classes)
+    others = {name: method(points, codes[seen.present], queries) for name, method in methods.items()}
+    return classifier.verdicts(unseen)["label"], others
+
+
+def _sizes(state: State, n_classes: int) -> np.ndarray:
+    """The result's own shares. Classes that only the test labels have come last."""
+    counts = state.results.tally().per_class
+    return np.pad(counts, (0, n_classes - len(counts))) / counts.sum()
+
+
+def _joined(classes: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`classes` followed by those of `others` that it lacks, and where each of `others` then stands."""
+    places = np.array(match_classes(others.tolist(), classes))
+    new = others[places < 0].tolist()
+    places[places < 0] = len(classes) + np.arange(len(new))
+    return np.array([*classes.tolist(), *new], object) if new else classes, places
+
+
+def _seed(state: State) -> int:
+    return state.structure.graph.anchor_tree.settings.seed
+
+
+def _left_out(what: str, count: int) -> list[str]:
+    return [f"{what} ({count:,}) are left out."] if count else []
+
+
+def _bias(rows: np.ndarray, suggested: np.ndarray) -> list[str]:
+    if (count := np.isin(rows, suggested).sum()) < len(rows) / 200:
+        return []
+    return [
+        f"{count:,} of these {len(rows):,} labels came from suggest, which does not draw at random. "
+        "That biases the scores. For a fair estimate, audit the result."
+    ]
+
+
+def _audit_notes(state: State, audits: list[Audit], answers: np.ndarray) -> list[str]:
+    rows, notes = np.unique(np.concatenate([audit.rows for audit in audits])), []
+    if used := np.isin(rows, state.solved.known.rows).sum():
+        notes.append(
+            f"The model has learnt from {used:,} of the audit's rows, which may bias it. Draw a new one."
+        )
+    if missing := len(np.setdiff1d(rows, answers)) - used:
+        notes.append(
+            f"{missing:,} of the audit's {len(rows):,} rows have no class. "
+            "If they were skipped for being hard, the scores are too high."
+        )
+    if (fewest := min(audit.n_rows for audit in audits)) < state.rows.index.n_rows:
+        notes.append(
+            f"The audit was drawn from the first {fewest:,} rows, and says nothing of the later ones."
+        )
+    return notes
