@@ -78,7 +78,7 @@ class Baseline(ClassifierMixin, BaseEstimator, ABC):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         tags.target_tags.required = False
         return tags
 
@@ -158,6 +158,8 @@ class Baseline(ClassifierMixin, BaseEstimator, ABC):
 
     def _load(self, features: Features) -> np.ndarray:
         self._refuse_past(MAX_VALUES, features.index.n_rows * features.n_features, "rows x features")
+        if features.is_sparse:
+            return np.vstack([block.toarray() for block in dask.compute(*features.blocks)])
         return np.vstack(dask.compute(*features.blocks)) if features.array is None else features.array
 
     def _refuse_past(self, limit: int, size: int, unit: str) -> None:

@@ -68,7 +68,7 @@ def _place(structure: Structure, features: Features) -> Batches:
 
 
 def _place_few(structure: Structure, features: Features) -> Placement | None:
-    if features.array is None or not features.index.in_memory or len(features.array) > _ROWS_WITHOUT_DASK:
+    if features.array is None or not features.index.in_memory or features.index.n_rows > _ROWS_WITHOUT_DASK:
         return None
     return structure.graph.anchor_tree.place(structure.projection.apply(features.array))
 

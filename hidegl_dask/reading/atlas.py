@@ -1,4 +1,4 @@
-"""AnnData in a Zarr store, at any depth. anndata decodes its tables; plain arrays are read on the workers."""
+"""Stored AnnData, at any depth of its store. anndata decodes its tables; workers read its plain arrays."""
 
 from typing import Any
 

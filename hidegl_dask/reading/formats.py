@@ -10,7 +10,9 @@ from hidegl_dask.storage.source import Source
 
 SUFFIXES = {
     ".zarr": "zarr",
+    ".h5ad": "h5ad",
     ".npy": "npy",
+    ".npz": "npz",
     ".parquet": "parquet",
     ".pq": "parquet",
     ".csv": "csv",
@@ -19,10 +21,9 @@ SUFFIXES = {
 }
 LIBRARIES = ("pandas", "dask", "xarray", "zarr", "anndata", "pyarrow", "polars")
 _CONVERSIONS = {
-    (".h5ad",): "Convert it with anndata.read_h5ad(path).write_zarr('atlas.zarr').",
+    (".h5", ".loom", ".mtx"): "Read it with scanpy and save it as .h5ad.",
     (".nc", ".tif", ".tiff"): "Open it with xarray and pass that, or save it with to_zarr.",
     (".xlsx", ".xls", ".ods"): "Save the sheet as CSV UTF-8.",
-    (".npz",): "Save the one array with np.save.",
     (".gz", ".bz2", ".zst"): "Unpack it first.",
 }
 
@@ -43,7 +44,13 @@ def reader(name: str) -> Callable[..., Any]:
     return resolve_name(f"hidegl_dask.reading.{name}")
 
 
+def h5ad_around(path: Location) -> Location | None:
+    """The file that a path such as atlas.h5ad/obs/cell_type leads into."""
+    return next((file for file in path.parents() if file.suffix == ".h5ad" and not file.is_folder()), None)
+
+
 def _format_of(path: Location, default: str | None) -> str:
+    path = h5ad_around(path) or path
     if path.is_folder() or not path.exists():
         if any((path / name).exists() for name in ("zarr.json", ".zarray", ".zgroup")):
             return "zarr"
@@ -59,4 +66,4 @@ def _format_of(path: Location, default: str | None) -> str:
     advice = next((text for suffixes, text in _CONVERSIONS.items() if path.suffix in suffixes), "")
     if default and not advice:
         return default
-    raise InputError(f"{path} is not Zarr, Parquet, .npy or CSV. {advice}".strip())
+    raise InputError(f"{path} is not Zarr, Parquet, .h5ad, .npy or CSV. {advice}".strip())

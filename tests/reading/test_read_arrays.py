@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from read_back import X, matrix
-from scipy import sparse
 
 from hidegl_dask.errors import InputError
 from hidegl_dask.reading import Source, open_features
@@ -54,8 +53,6 @@ def test_a_no_data_value_is_compared_at_the_precision_of_the_features():
         (X + 1j, "Complex"),
         ([["a", "b"]], "must be numbers"),
         ([[1, 2], [3]], "one length"),
-        (sparse.csr_array(X), "Sparse.*TruncatedSVD"),
-        (da.from_array(X).map_blocks(sparse.csr_matrix), "Sparse.*TruncatedSVD"),
         (Source(X, nodata="cloud"), "must be a number"),
         (Source(X, columns=["a"]), "--columns.* does not apply"),
         ("nowhere.zarr", "does not exist"),
@@ -67,9 +64,9 @@ def test_bad_features_are_refused_at_once(given, message):
 
 
 def test_a_format_that_is_not_read_names_the_way_forward(tmp_path):
-    (tmp_path / "atlas.h5ad").write_bytes(b"\x89HDF")
-    with pytest.raises(InputError, match="write_zarr"):
-        open_features(tmp_path / "atlas.h5ad")
+    (tmp_path / "atlas.loom").write_bytes(b"\x89HDF")
+    with pytest.raises(InputError, match="Read it with scanpy"):
+        open_features(tmp_path / "atlas.loom")
 
 
 @pytest.mark.parametrize("order", ["C", "F"])

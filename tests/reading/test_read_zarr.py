@@ -195,11 +195,7 @@ def test_an_atlas_is_read_with_ids_annotations_and_columns(tmp_path, zarr_format
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(
-    ("obsm", "message"),
-    [({}, "X is sparse.*scanpy.pp.pca"), ({"X_pca": X, "X_scVI": X}, "obsm/X_pca, obsm/X_scVI.*--key")],
-)
-def test_an_atlas_with_no_clear_embedding_says_what_to_do(tmp_path, obsm, message):
-    make_atlas(**obsm).write_zarr(tmp_path / "atlas.zarr")
-    with pytest.raises(InputError, match=message):
+def test_an_atlas_with_no_clear_embedding_says_what_to_do(tmp_path):
+    make_atlas(X_pca=X, X_scVI=X).write_zarr(tmp_path / "atlas.zarr")
+    with pytest.raises(InputError, match=r"obsm/X_pca, obsm/X_scVI.*--key"):
         open_features(tmp_path / "atlas.zarr")

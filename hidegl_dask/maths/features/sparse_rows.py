@@ -17,7 +17,9 @@ WIDE = 2048
 """A sparse sample with more columns is never made dense."""
 
 _SKETCH = 128
-_POWER_STEPS = 2
+_MOST_CELLS = 2**23
+"""Of the axes, which every task needs. Very wide rows get fewer than `_SKETCH`."""
+_POWER_STEPS = 3
 _PROTOTYPES = 32
 _FARTHEST_MEAN = 100.0
 """A squared length. Past it, taking the mean off afterwards would cost float32 its precision."""
@@ -85,7 +87,8 @@ def fit_sparse_axes(
     """By power iteration. `squares` are the rows' squared lengths."""
     n, d = rows.entries.shape
     by_column = csr_array(rows.entries.T)
-    scores = rng.standard_normal((n, min(n, _SKETCH if rank == "auto" else rank + 16)), np.float32)
+    width = np.clip(_MOST_CELLS // d, _SKETCH // 4, _SKETCH) if rank == "auto" else rank + 16
+    scores = rng.standard_normal((n, min(n, width)), np.float32)
     for _ in range(1 + _POWER_STEPS):
         basis = multiply(by_column, scores - scores.mean(axis=0))
         basis = basis @ _whitening(basis)

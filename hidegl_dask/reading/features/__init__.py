@@ -20,10 +20,12 @@ from hidegl_dask.storage.source import Source, as_source, as_tuple, listed
 READERS = {
     "numpy": "arrays:open_array",
     "npy": "arrays:open_npy",
+    "npz": "sparse:open_npz",
     "dask": "dask_arrays:open_dask",
     "zarr": "zarr:open_zarr",
     "xarray": "cubes:open_cube",
     "anndata": "atlases:open_anndata",
+    "h5ad": "atlases:open_h5ad",
     "parquet": "parquet:open_parquet",
     "csv": "csv:open_csv",
     "pandas": "frames:open_frame",
@@ -91,5 +93,6 @@ def _aligned(features: Features, fitted: FeatureSchema) -> Features:
         array=reorder(features.array, order)
         if features.array is not None and len(features.blocks) == 1
         else None,
+        n_filled=int(lacking),
         remarks=(*features.remarks, remark),
     )

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 from dask.delayed import Delayed
+from scipy.sparse import issparse
 
 from hidegl_dask.errors import InputError
 from hidegl_dask.passes.partition import spans, split
 from hidegl_dask.passes.tasks import sealed
 from hidegl_dask.reading.features.blocks import (
-    SPARSE_ADVICE,
     Features,
     Request,
     as_block,
@@ -17,6 +17,7 @@ from hidegl_dask.reading.features.blocks import (
     held_ids,
     unnamed,
 )
+from hidegl_dask.reading.formats import reader
 from hidegl_dask.storage.location import Location, Snapshot
 from hidegl_dask.storage.row_index import RowIndex
 from hidegl_dask.storage.source import Source
@@ -26,7 +27,9 @@ PLAIN_ARRAY = ("a plain array", "key", "id_column", "columns", "feature_dim")
 
 def open_array(source: Source, request: Request) -> Features:
     source.refuse(*PLAIN_ARRAY)
-    return open_matrix(source.data, request)
+    return (reader("features.sparse:open_sparse") if issparse(source.data) else open_matrix)(
+        source.data, request
+    )
 
 
 def open_matrix(data: Any, request: Request, ids: Any = None) -> Features:
@@ -48,8 +51,6 @@ def open_matrix(data: Any, request: Request, ids: Any = None) -> Features:
 
 
 def _numbers(data: Any) -> np.ndarray:
-    if hasattr(data, "nnz"):
-        raise InputError(f"Sparse input is not supported. {SPARSE_ADVICE}")
     try:
         array = data if isinstance(data, np.ndarray) else np.asarray(data)
         return array.astype(np.float64) if array.dtype == object else array

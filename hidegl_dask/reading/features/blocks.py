@@ -20,9 +20,6 @@ from hidegl_dask.storage.row_index import Column, RowIndex, as_ids
 
 # Narrow, tall chunks would make one load the whole array. Past this many blocks, they are decoded again.
 MAX_BLOCKS_PER_LOAD = 4
-SPARSE_ADVICE = (
-    "Reduce it to 50 or so dense columns first, with sklearn.decomposition.TruncatedSVD or scanpy.pp.pca."
-)
 _PYTHON_STRING_BYTES = 64
 _ID_BLOCK_BYTES = 2**24
 _SAMPLED_FILES, _SAMPLED_WINDOWS, _WINDOW_BYTES = 16, 32, 2**15
@@ -52,12 +49,14 @@ class Features:
     axes: tuple[Axis, ...]
     make_blocks: Callable[[], list[Delayed]]
     task_bytes: int  # the peak memory of loading one block
-    array: np.ndarray | None = None  # all the rows, if they are in memory
+    array: Any = None  # all the rows, if they are in memory
     store: Location | None = None
     files: tuple[Snapshot, ...] = ()  # all that is read of `store`
     nodata: tuple[float, ...] = ()
     chosen: Mapping[str, str] = field(default_factory=dict)  # what `predict` should pick too
     may_lack: float = 0  # the share of a model's named features that may be missing here
+    n_filled: int = 0  # how many of them are
+    is_sparse: bool = False  # each block is a csr_array of floats
     remarks: tuple[str, ...] = ()
     inspect: Callable[[], Sequence[str]] = tuple  # remarks that need a look at the store
 

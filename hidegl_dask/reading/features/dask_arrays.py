@@ -10,13 +10,13 @@ from typing import Any
 import dask
 import numpy as np
 from dask.delayed import Delayed
+from scipy.sparse import issparse
 
-from hidegl_dask.errors import InputError
 from hidegl_dask.passes import partition
 from hidegl_dask.passes.tasks import sealed
 from hidegl_dask.reading.features import blocks
 from hidegl_dask.reading.features.arrays import PLAIN_ARRAY
-from hidegl_dask.reading.features.blocks import SPARSE_ADVICE, Features, Request
+from hidegl_dask.reading.features.blocks import Features, Request
 from hidegl_dask.reading.formats import reader
 from hidegl_dask.storage.row_index import RowIndex
 from hidegl_dask.storage.source import Source
@@ -32,11 +32,13 @@ def open_dask(source: Source, request: Request) -> Features:
 
 
 def open_lazy_matrix(array: Any, request: Request) -> Features:
-    if hasattr(getattr(array, "_meta", None), "nnz"):
-        raise InputError(f"Sparse input is not supported. {SPARSE_ADVICE}")
+    from dask.array.utils import meta_from_array
+
     if np.isnan(array.shape).any():
         array = array.copy().compute_chunk_sizes()
     blocks.check_matrix(array.shape, array.dtype)
+    if issparse(meta_from_array(array)):
+        return reader("features.sparse:open_lazy_sparse")(array, request)
     return open_tiled(array, 1, request.nodata, request.block_bytes)[0]
 
 

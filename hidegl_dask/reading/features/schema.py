@@ -7,12 +7,15 @@ from math import prod
 from typing import Any, Literal
 
 import numpy as np
+from scipy.sparse import csr_array, hstack
 
 from hidegl_dask.errors import InputError
 from hidegl_dask.storage.row_index import as_ids
 from hidegl_dask.storage.source import listed
 
 _TIME_NAMES = ("time", "date", "datetime", "t", "year", "month", "day", "doy", "dayofyear", "week", "step")
+# Of so many named features, as in a table of genes, this share can be filled in from the rest.
+_MANY_NAMES, _FEW = 100, 0.1
 
 
 @dataclass(frozen=True)
@@ -91,8 +94,12 @@ def alignment(fitted: tuple[Axis, ...], given: tuple[Axis, ...], may_lack: float
     return padded[np.ix_(*places)].ravel()
 
 
-def reorder(block: np.ndarray, order: np.ndarray) -> np.ndarray:
+def reorder(block: Any, order: np.ndarray) -> Any:
     """The columns `order` of a block, with NaN for -1."""
+    if isinstance(block, csr_array):
+        # One more column, of NaN alone, is what -1 picks.
+        gaps = csr_array(np.full((block.shape[0], 1), np.nan, block.dtype))
+        return hstack([block, gaps], format="csr")[:, order]
     columns = block.take(order, axis=1)
     if (order < 0).any():
         columns = columns.astype(np.result_type(block.dtype, np.float32), copy=False)
@@ -115,7 +122,8 @@ def _places(fitted: Axis, given: Axis, may_lack: float) -> np.ndarray:
         ]
         if (fitted.only_counts or is_named[0]) and (given.only_counts or is_named[1]) and not all(is_named):
             return in_order
-    if len(missing) > may_lack * fitted.size:
+    is_wide = fitted.kind == "names" and fitted.size >= _MANY_NAMES
+    if len(missing) > max(may_lack, _FEW if is_wide else 0) * fitted.size:
         raise InputError(
             f"The feature names should match those given to fit. Missing: {listed(missing)}. "
             f"These have: {listed(given.labels)}. Rename them, or pass a plain array to go by order."

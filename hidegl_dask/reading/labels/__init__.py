@@ -1,18 +1,20 @@
 """Labels in any form, as sorted rows and class codes. Each reader is imported only when it is needed."""
 
 import os
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from hidegl_dask.errors import InputError
+from hidegl_dask.passes.tasks import fetch
 from hidegl_dask.reading.formats import SUFFIXES, kind_of, library_of, reader
 from hidegl_dask.reading.labels.blanks import Blanks
 from hidegl_dask.reading.labels.classes import classes_and_codes
 from hidegl_dask.reading.labels.entries import Entries
 from hidegl_dask.storage.row_index import RowIndex
-from hidegl_dask.storage.source import Source, as_source
+from hidegl_dask.storage.source import Source, as_source, listed
 
 # For each kind of source, a function of (Source, RowIndex, Blanks) that gives Entries.
 READERS = {
@@ -23,7 +25,7 @@ READERS = {
     **dict.fromkeys(("pandas", "dask", "pyarrow", "polars"), "series:from_pandas"),
 }
 # For stored arrays, a function of (Source, Blanks or None) that gives an object of one of those kinds.
-LOADERS = {"npy": "arrays:load_npy", "zarr": "zarr:load_zarr"}
+LOADERS = {"npy": "arrays:load_npy", "zarr": "zarr:load_zarr", "h5ad": "zarr:load_h5ad"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +78,7 @@ def label_raster(y: Any) -> Any:
 def class_columns(y: Any) -> tuple[str, ...]:
     """The columns that are known to hold the classes, should the features be the same table."""
     names = [getattr(y, "name", None)] if library_of(y) in ("pandas", "dask") and y.ndim == 1 else []
-    names += [source.class_column or source.key for source in _sources(y)]
+    names += [source.class_column or source.key or source.data for source in _sources(y)]
     return tuple(name for name in names if isinstance(name, str))
 
 
@@ -100,8 +102,23 @@ def _loaded(source: Source, blanks: Blanks | None) -> Source:
     return replace(source, data=reader(f"labels.{load}")(source, blanks)) if load else source
 
 
+def _column_named(source: Source, index: RowIndex) -> Source:
+    """Labels may be the name of a column that lies beside the features, as in an atlas's `obs`."""
+    if library_of(name := source.data) == "anndata":
+        if (name := source.class_column) not in source.data.obs:
+            raise InputError(f"Name the column of obs that holds the labels: {listed(source.data.obs)}.")
+        return replace(source, data=source.data.obs[name])
+    if not index.columns or not isinstance(name, str):
+        return source
+    if (column := index.columns.get(name.removeprefix("obs/"))) is None:
+        if not re.search(r"[./\\]", name.removeprefix("obs/")) and not source.locate().exists():
+            raise InputError(f"{name!r} is neither a file nor one of the columns {listed(index.columns)}.")
+        return source
+    return replace(source, data=np.concatenate(fetch(*column()[0])))
+
+
 def _entries(source: Source, index: RowIndex, blanks: Blanks) -> Entries:
-    source = _loaded(source, blanks)
+    source = _loaded(_column_named(source, index), blanks)
     read = READERS.get(kind_of(source, default="csv"), READERS["numpy"])
     return reader(f"labels.{read}")(source, index, blanks)
 

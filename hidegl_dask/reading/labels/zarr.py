@@ -1,4 +1,4 @@
-"""Labels in a Zarr store: an array, a raster, or a column of an atlas's `obs`."""
+"""Labels in a Zarr store: an array, a raster, or a column of `obs` in an atlas, which may be .h5ad too."""
 
 from functools import partial
 from typing import Any
@@ -10,6 +10,7 @@ from hidegl_dask.passes.partition import regular, spans
 from hidegl_dask.passes.tasks import sealed
 from hidegl_dask.reading import cf
 from hidegl_dask.reading.atlas import atlas_around, column_names, path_within, read_column, stored_ids
+from hidegl_dask.reading.h5ad import with_h5ad
 from hidegl_dask.reading.labels.arrays import labelled_cells
 from hidegl_dask.reading.labels.blanks import Blanks
 from hidegl_dask.reading.zarr_store import Node, with_node
@@ -20,6 +21,14 @@ from hidegl_dask.storage.source import Source, listed
 def load_zarr(source: Source, blanks: Blanks | None) -> Any:
     """A lazy array or an xarray object; for an atlas, given `blanks`, its labelled cells by id."""
     return with_node(source, partial(_load, source, blanks))
+
+
+def load_h5ad(source: Source, blanks: Blanks | None) -> Any:
+    def read(atlas: Node, within: str) -> Any:
+        name = f"{within}/{source.class_column or source.key or ''}".strip("/")
+        return blanks and _annotations(atlas, name, source.id_column, blanks)
+
+    return with_h5ad(source, read)
 
 
 def _load(source: Source, blanks: Blanks | None, start: Node) -> Any:
@@ -60,7 +69,7 @@ def _annotations(atlas: Node, name: str, id_column: str | None, blanks: Blanks) 
     column = column.iloc[labelled_cells(np.asarray(column), blanks)[0][0]]
     ids = stored_ids(obs, id_column)
     if isinstance(ids, Node):
-        sizes = regular(ids.item.shape[0], max(ids.item.chunks[0], 2**16))
+        sizes = regular(ids.item.shape[0], max((ids.item.chunks or (0,))[0], 2**16))
         names = take([sealed("ids", ids.stored.rows(*span)) for span in spans(sizes)], sizes, column.index)
     else:
         names = ids[column.index]
