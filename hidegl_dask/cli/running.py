@@ -1,6 +1,7 @@
 """What surrounds the work of every command: the cluster, and progress on standard error."""
 
-import sys
+import atexit
+import gc
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hidegl_dask.cli.options import Options
-from hidegl_dask.progress import watch
+from hidegl_dask.progress import Meter, stamped, watch
 
 if TYPE_CHECKING:
     from hidegl_dask.estimators.base import Estimator
@@ -18,27 +19,27 @@ if TYPE_CHECKING:
 @contextmanager
 def running(cluster: Options) -> Iterator[Callable[[str], None]]:
     """Yield the function that announces a stage."""
-    import dask.config
-    import dask.threaded
-
-    from hidegl_dask.cli.cluster import connect
-
     start = time.perf_counter()
     with ExitStack() as stack:
+        imported = stack.enter_context(_collecting_late())
+        import dask.config
+        import dask.threaded
+
+        from hidegl_dask.cli.cluster import connect
+
         stack.enter_context(
             connect(cluster.get("scheduler"), cluster.get("workers"), cluster.get("memory_limit"))
         )
         if not cluster:
             # Otherwise Dask imports all of distributed, only to find that there is no client.
             stack.enter_context(dask.config.set(scheduler=dask.threaded.get))
-        show = (
-            stack.enter_context(_spinner())
-            if sys.stderr.isatty()
-            else lambda line: click.echo(line, err=True)
-        )
+        meter = Meter()
+        stack.enter_context(meter.in_use())
 
         def announce(stage: str) -> None:
-            show(f"[{time.perf_counter() - start:6.1f} s] {stage}")
+            click.echo(stamped(stage, start), err=True)
+            meter.begin(stage)
+            imported()
 
         stack.enter_context(watch(announce))
         yield announce
@@ -59,15 +60,21 @@ def open_saved(path: str, needs_labels: bool = True) -> "Estimator":
 
 
 @contextmanager
-def _spinner() -> Iterator[Callable[[str], None]]:
-    from rich.console import Console
-    from rich.text import Text
+def _collecting_late() -> Iterator[Callable[[], None]]:
+    """Hold off the cycle collector until the yielded function says that the libraries are imported.
 
-    console = Console(stderr=True)
-    with console.status("") as status:
+    It would search their objects again and again, and once more at exit, for a fifth of a small run's time.
+    """
 
-        def show(line: str) -> None:
-            console.print(Text(line, style="dim"))
-            status.update("")
+    def resume() -> None:
+        if not gc.isenabled():
+            gc.freeze()
+            gc.enable()
 
-        yield show
+    gc.disable()
+    try:
+        yield resume
+    finally:
+        gc.enable()
+        gc.unfreeze()
+        atexit.register(gc.freeze)

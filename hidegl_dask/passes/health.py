@@ -35,13 +35,16 @@ def check_cluster(client: Client) -> None:
         _require_our_version("The scheduler", version)
 
 
-def wait_for(client: Client, futures: Iterable[Future]) -> None:
-    """Return when all `futures` are finished, or raise the error of the first one seen to fail."""
+def wait_for(client: Client, futures: Iterable[Future], meanwhile: Callable[[], None] | None = None) -> None:
+    """Return when all `futures` are finished, or raise the error of the first one seen to fail.
+
+    `meanwhile` is called about once a second.
+    """
     futures = list(futures)
     with _reaching_scheduler(client):
         # A finished result can be lost with its worker, so all of them are looked at each time.
         while unfinished := _unfinished(futures):
-            _watching(client, futures, unfinished[-1].exception)
+            _watching(client, futures, unfinished[-1].exception, meanwhile)
 
 
 def gather(client: Client, kept: Sequence[Delayed]) -> tuple:
@@ -58,7 +61,12 @@ def gather(client: Client, kept: Sequence[Delayed]) -> tuple:
             arrival.cancel()
 
 
-def _watching(client: Client, futures: list[Future], wait: Callable[[float], object]) -> None:
+def _watching(
+    client: Client,
+    futures: list[Future],
+    wait: Callable[[float], object],
+    meanwhile: Callable[[], None] | None = None,
+) -> None:
     """Call `wait(seconds)` until it ends in time, unless one of `futures` fails or the cluster stalls."""
     last_alive = time.monotonic()
     while True:
@@ -71,6 +79,8 @@ def _watching(client: Client, futures: list[Future], wait: Callable[[float], obj
             last_alive = time.monotonic()
         elif time.monotonic() - last_alive > _worker_timeout():
             raise _stalled(workers)
+        if meanwhile:
+            meanwhile()
 
 
 def _require_our_version(who: str, version: object) -> None:

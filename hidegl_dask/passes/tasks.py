@@ -9,12 +9,14 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import is_dataclass
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from itertools import takewhile
+from random import Random
 from typing import TYPE_CHECKING, Any
 
 import dask
 import dask.threaded
+from dask.callbacks import Callback
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.sizeof import sizeof
@@ -22,11 +24,14 @@ from dask.system import CPU_COUNT
 
 from hidegl_dask.maths.numerics.threads import using_threads
 from hidegl_dask.passes.spilling import SpillBuffer, identity
+from hidegl_dask.progress import measuring
 
 if TYPE_CHECKING:
     from distributed import Client, Worker
 
 _FAN_IN = 4
+_POLLED_TASKS = 500
+_UNFINISHED = ("waiting", "queued", "no-worker", "processing")
 
 _parents_clients: list["Client"] = []
 
@@ -65,7 +70,8 @@ def gathered(function: Callable, *args: Any) -> Delayed:
 def total(parts: Sequence[Delayed]) -> Delayed:
     """The sum of `parts`, added up a tree in an order that does not depend on the workers."""
     while len(parts) > 1:
-        parts = [task(_add, *parts[at : at + _FAN_IN]) for at in range(0, len(parts), _FAN_IN)]
+        groups = [parts[at : at + _FAN_IN] for at in range(0, len(parts), _FAN_IN)]
+        parts = [task(_add, *group, whole_worker=len(groups) == 1) for group in groups]
     return parts[0]
 
 
@@ -83,14 +89,15 @@ def fetch(*tasks: Delayed) -> tuple:
         from hidegl_dask.passes.health import gather
 
         return gather(client, _persist(client, tasks))
-    # Merged by layer, since the blocks of a Dask array all share one large layer.
-    layers = HighLevelGraph.merge(*(each.__dask_graph__() for each in tasks)).layers
-    graph = {key: step for layer in layers.values() for key, step in layer.items()}
+    graph = _graph_of(tasks)
     # Dask's lasting pool has no threads in a forked child. Inside a task, one thread is ours to use.
     pool = ThreadPoolExecutor(1 if _worker() else local_threads())
     try:
-        with using_threads(1):
-            return tuple(dask.threaded.get(graph, [each.key for each in tasks], pool=pool))
+        with using_threads(1), measuring() as report:
+            callbacks = report and [*Callback.active, (None, None, None, partial(_count, report), None)]
+            return tuple(
+                dask.threaded.get(graph, [each.key for each in tasks], pool=pool, callbacks=callbacks)
+            )
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
@@ -127,8 +134,43 @@ def _persist(client: "Client", tasks: Sequence[Delayed]) -> list[Delayed]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         running = client.persist(list(tasks)) if tasks else []
-    wait_for(client, futures_of(running))
+    with measuring() as report:
+        wait_for(client, futures_of(running), _polling(client, tasks, report) if report else None)
     return running
+
+
+def _graph_of(tasks: Sequence[Delayed]) -> dict:
+    # Merged by layer, since the blocks of a Dask array all share one large layer.
+    layers = HighLevelGraph.merge(*(each.__dask_graph__() for each in tasks)).layers
+    return {key: step for layer in layers.values() for key, step in layer.items()}
+
+
+def _count(
+    report: Callable[[float], None], _key: Any, _result: Any, _graph: Any, state: dict, _: Any
+) -> None:
+    """Dask calls this after each task that it runs on threads."""
+    done, left = len(state["finished"]), sum(len(state[name]) for name in ("ready", "waiting", "running"))
+    report(done / (done + left))
+
+
+def _polling(
+    client: "Client", tasks: Sequence[Delayed], report: Callable[[float], None]
+) -> Callable[[], None]:
+    """A function that asks the scheduler about a sample of the tasks, and reports the share that is done."""
+    from distributed import Future
+
+    @cache
+    def keys() -> list:
+        new = [key for key, step in _graph_of(tasks).items() if not isinstance(step, Future)]
+        return Random(0).sample(new, min(len(new), _POLLED_TASKS))
+
+    def poll() -> None:
+        # Without a clean answer there is no news. The checks of the cluster's health say why.
+        with suppress(OSError):
+            states = client.sync(client.scheduler.get_task_status, keys=keys(), callback_timeout=1).values()
+            report(1 - sum(state in _UNFINISHED for state in states) / max(1, len(states)))
+
+    return poll
 
 
 class _Opaque:
