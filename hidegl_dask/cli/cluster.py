@@ -32,6 +32,11 @@ _LOCAL_SETTINGS = {
     # Spilling keeps up with so few threads, and a worker that pauses with nothing to spill never resumes.
     "distributed.worker.memory.pause": False,
     "distributed.worker.profile.enabled": False,
+    # Dask has glibc hand back every freed array at once, so that each new one is faulted in page by page.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**25,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**23,
+    # Huge pages, for the buffers into which results are received and read back.
+    "distributed.nanny.pre-spawn-environ.GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
 }
 
 

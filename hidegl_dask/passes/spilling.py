@@ -12,6 +12,8 @@ from typing import IO, Any
 import dask.config
 from dask.sizeof import sizeof
 
+from hidegl_dask.maths.numerics.lanes import CACHE_LINE
+
 MEMORY_BYTES = 256 * 2**20
 
 
@@ -28,16 +30,26 @@ class SpillBuffer:
             if (size := sizeof(value)) <= self._free_bytes:
                 self._free_bytes -= size
                 return partial(identity, value)
-            start = -(-self._file.seek(0, 2) // mmap.ALLOCATIONGRANULARITY) * mmap.ALLOCATIONGRANULARITY
-            self._file.seek(start)
-            pickle.dump(value, self._file, protocol=5)
+            buffers: list[pickle.PickleBuffer] = []
+            frame = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+            start, spans = self._skip_to(mmap.ALLOCATIONGRANULARITY), []
+            for part in (frame, *(buffer.raw() for buffer in buffers)):
+                first = self._skip_to(CACHE_LINE) - start
+                spans.append(slice(first, first + self._file.write(part)))
+            # An empty last part must lie inside the file too.
+            self._file.write(b"\0")
             self._file.flush()
-            return _Spilled(self, start, self._file.tell() - start)
+            return _Spilled(self, start, spans)
 
-    def read(self, start: int, size: int) -> Any:
-        # Mapped, since other threads and forked processes share the file's position.
-        with mmap.mmap(self._file.fileno(), size, access=mmap.ACCESS_READ, offset=start) as stored:
-            return pickle.loads(stored)
+    def read(self, start: int, spans: list[slice]) -> Any:
+        """The arrays are mapped, so only the pages that are used are read, and none is copied."""
+        stored = memoryview(
+            mmap.mmap(self._file.fileno(), spans[-1].stop, access=mmap.ACCESS_COPY, offset=start)
+        )
+        return pickle.loads(stored[spans[0]], buffers=[stored[span] for span in spans[1:]])
+
+    def _skip_to(self, multiple: int) -> int:
+        return self._file.seek(-(-self._file.tell() // multiple) * multiple)
 
     @cached_property
     def _file(self) -> IO[bytes]:
@@ -47,8 +59,8 @@ class SpillBuffer:
 
 
 class _Spilled:
-    def __init__(self, buffer: SpillBuffer, start: int, size: int) -> None:
-        self._buffer, self._place = buffer, (start, size)
+    def __init__(self, buffer: SpillBuffer, start: int, spans: list[slice]) -> None:
+        self._buffer, self._place = buffer, (start, spans)
 
     def __call__(self) -> Any:
         return self._buffer.read(*self._place)

@@ -4,9 +4,9 @@ import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from io import FileIO
 from itertools import product, takewhile
 from math import prod
-from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
@@ -20,6 +20,7 @@ from hidegl_dask.passes.partition import merge_tiles, regular
 from hidegl_dask.storage.location import Location, Snapshot
 from hidegl_dask.storage.source import Source, listed
 
+_HUGE_PAGES_FROM = 2**22
 _COMPRESSORS = {"zstd": numcodecs.Zstd, "blosc": numcodecs.Blosc, "gzip": numcodecs.GZip}
 _LEAST_TASK_BYTES = 2**22
 
@@ -213,14 +214,15 @@ class StoredArray:
         array = zarr.open_array(place.zarr_store(), mode="r", zarr_format=self._metadata.zarr_format)
         return np.asarray(array[selection])
 
-    def _decode_rows(self, folder: str, decode: Callable[[bytes], Any], start: int, stop: int) -> np.ndarray:
+    def _decode_rows(self, folder: str, decode: Callable, start: int, stop: int) -> np.ndarray:
         """Zarr's own pipeline spends a third of a millisecond on each chunk, and copies it once more."""
         (height, width), n_columns = self._file_shape, self.shape[1]
+        size = height * width * self.dtype.itemsize
 
         def part(i: int, j: int) -> np.ndarray:
             try:
-                raw = Path(folder, self._metadata.encode_chunk_key((i, j))).read_bytes()
-                chunk = np.frombuffer(decode(raw), self.dtype).reshape(height, width)
+                decoded = _decoded(f"{folder}/{self._metadata.encode_chunk_key((i, j))}", decode, size)
+                chunk = np.frombuffer(decoded, self.dtype).reshape(height, width)
             except FileNotFoundError:
                 chunk = np.full((height, width), self._metadata.fill_value or 0, self.dtype)
             return chunk[max(start - i * height, 0) : stop - i * height, : n_columns - j * width]
@@ -235,18 +237,34 @@ class StoredArray:
         return rows
 
 
-def _plain_decoder(metadata: Any, dtype: np.dtype) -> Callable[[bytes], Any] | None:
+def _decoded(path: str, decode: Callable, size: int) -> Any:
+    """A chunk that should have `size` bytes. NumPy's large arrays come in huge pages, and fill far faster."""
+    if size < _HUGE_PAGES_FROM:
+        with FileIO(path) as file:
+            return decode(file.readall())
+    raw, out = np.fromfile(path, np.uint8), np.empty(size, np.uint8)
+    # A codec does not say how much it wrote.
+    out[-16:] = mark = np.frombuffer(uuid4().bytes, np.uint8)
+    decoded = decode(raw, out)
+    return decode(raw) if (out[-16:] == mark).all() else decoded
+
+
+def _as_stored(raw: Any, out: Any = None) -> Any:
+    return raw
+
+
+def _plain_decoder(metadata: Any, dtype: np.dtype) -> Callable | None:
     """The decompressor of a matrix of plain numbers in C order. Any layout not named here is left to Zarr."""
     if len(metadata.shape) != 2 or dtype.kind not in "biuf" or dtype != dtype.newbyteorder("<"):
         return None
     if metadata.zarr_format == 2:
         is_plain = metadata.order == "C" and not metadata.filters
-        return None if not is_plain else metadata.compressor.decode if metadata.compressor else bytes
+        return None if not is_plain else metadata.compressor.decode if metadata.compressor else _as_stored
     match [codec.to_dict() for codec in metadata.codecs]:
         case [{"name": "bytes", "configuration": {"endian": "big"}}, *_]:
             return None
         case [{"name": "bytes"}]:
-            return bytes
+            return _as_stored
         case [{"name": "bytes"}, {"name": name}] if name in _COMPRESSORS:
             return _COMPRESSORS[name]().decode
     return None

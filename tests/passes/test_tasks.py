@@ -1,6 +1,7 @@
 import numpy as np
 from threadpoolctl import threadpool_info
 
+from hidegl_dask.passes import spilling
 from hidegl_dask.passes.batches import in_batches
 from hidegl_dask.passes.tasks import constant, fetch, task, total
 
@@ -28,3 +29,12 @@ def test_batches_are_few_and_bounded():
     assert max(batches.sizes) * 200 <= 48 * 2**20
     assert len(batches.sizes) < len(sizes) / 5
     assert [span.stop - span.start for _, span, _ in batches.split(sizes)] == sizes
+
+
+def test_spilled_rows_come_back_whole_and_a_change_to_them_is_not_stored(monkeypatch):
+    monkeypatch.setattr(spilling, "MEMORY_BYTES", 0)
+    buffer, rng = spilling.SpillBuffer(), np.random.default_rng(0)
+    values = [(rng.random((n, 3)), rng.random((n, 4))[:, ::2], np.empty((n, 0))) for n in (1, 700, 0, 5000)]
+    for value, load in zip(values, [buffer.put(value) for value in values], strict=True):
+        load()[0][:] = 0
+        np.testing.assert_equal(load(), value)
