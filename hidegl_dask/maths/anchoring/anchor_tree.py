@@ -81,7 +81,9 @@ class AnchorTree:
         elif self.settings.weights == "gaussian":
             entries = weights.gaussian(distances, self.bandwidth)
         else:
-            linked = distances <= np.maximum(self.reach.take(nearest), REACH * distances[:, :1])
+            linked = distances <= self.reach.min()
+            far = np.flatnonzero(~linked[:, -1])
+            linked[far] = distances[far] <= np.maximum(self.reach[nearest[far]], REACH * distances[far, :1])
             entries = weights.adaptive(distances, linked)
         entries[~points.present] = 0
         nothing = np.empty((len(coordinates), 0), np.float32)

@@ -7,7 +7,7 @@ import numpy as np
 
 from hidegl_dask.maths.features.missing import Cleaning
 from hidegl_dask.maths.features.scaling import Scaling
-from hidegl_dask.maths.numerics.compiled import kernel
+from hidegl_dask.maths.numerics.compiled import kernel, subroutine
 from hidegl_dask.maths.numerics.dense import multiply_packed, packed
 from hidegl_dask.maths.numerics.lanes import (
     RUN,
@@ -19,7 +19,6 @@ from hidegl_dask.maths.numerics.lanes import (
     load_some,
     repeat,
     store,
-    subroutine,
     total,
 )
 from hidegl_dask.maths.numerics.registers import DOWN

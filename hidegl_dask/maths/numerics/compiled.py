@@ -14,6 +14,7 @@ from uuid import uuid4
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 P = ParamSpec("P")
@@ -37,6 +38,15 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
     return compiled
 
 
+def subroutine(function: Callable[P, R]) -> Callable[P, R]:
+    """A part of a kernel that keeps its arithmetic in the order written.
+
+    Python cannot call it and it allocates nothing, so it compiles more quickly.
+    """
+    bare = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False, "fastmath": False}
+    return numba.njit(**_OPTIONS | bare)(function)
+
+
 def plain(array: np.ndarray, dtype: Any = None) -> np.ndarray:
     """C-ordered and writeable, since Numba compiles a kernel again for every other kind of array."""
     return np.require(array, dtype, ("C", "W"))
@@ -48,6 +58,11 @@ class _Cache(FunctionCache):
     def __init__(self, function: Callable) -> None:
         super().__init__(function)
         self._cache_file = _Entries(Path(self.cache_path), function)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own first imports all that it needs to compile, which takes longer than a small fit."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
 
     def save_overload(self, *args: Any) -> None:
         with suppress(OSError):  # A full disk costs only the time to compile again.

@@ -11,22 +11,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 # A width must be a constant. Numba passes the first argument itself, which a type checker cannot follow.
 instruction: Callable[[Callable], Callable] = intrinsic(prefer_literal=True)
-
-subroutine: Callable[[Callable], Callable] = njit(
-    no_cpython_wrapper=True,
-    no_cfunc_wrapper=True,
-    _nrt=False,
-    forceinline=True,
-    error_model="numpy",
-    fastmath=False,
-)
-"""A part of a kernel. Python cannot call it and it allocates nothing, so it compiles more quickly."""
 
 CACHE_LINE = 64
 RUN = 16

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hidegl_dask.maths.numerics.compiled import kernel
+from hidegl_dask.maths.numerics.compiled import kernel, subroutine
 from hidegl_dask.maths.numerics.lanes import (
     RUN,
     Lanes,
@@ -26,7 +26,6 @@ from hidegl_dask.maths.numerics.lanes import (
     roots,
     rounded,
     store,
-    subroutine,
     total,
 )
 from hidegl_dask.maths.numerics.registers import ACROSS, BIAS, DIGIT, DOWN, WORD, as_floats, block_product

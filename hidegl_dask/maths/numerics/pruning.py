@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from hidegl_dask.maths.numerics.compiled import kernel, plain
-from hidegl_dask.maths.numerics.lanes import prefetch, subroutine
+from hidegl_dask.maths.numerics.compiled import kernel, plain, subroutine
+from hidegl_dask.maths.numerics.lanes import prefetch
 from hidegl_dask.maths.numerics.sparse import from_rows, parts
 from hidegl_dask.maths.numerics.threads import spread
 
