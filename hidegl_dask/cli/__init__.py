@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from hidegl_dask import __version__
+from hidegl_dask.cli.appending import append
 from hidegl_dask.cli.demo import demo
 from hidegl_dask.cli.labelling import build, label, predict
 from hidegl_dask.cli.loop import audit, evaluate, suggest
@@ -24,7 +25,7 @@ class _Commands(click.Group):
         return list(self.commands)
 
 
-@click.group(cls=_Commands, commands=[demo, label, predict, build, suggest, audit, evaluate])
+@click.group(cls=_Commands, commands=[demo, label, predict, build, append, suggest, audit, evaluate])
 @click.version_option(__version__, prog_name="hidegl")
 def main() -> None:
     """Give a class to millions of rows from a few labels."""

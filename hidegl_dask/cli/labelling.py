@@ -135,10 +135,10 @@ def _with_saved_options(
     from hidegl_dask.estimators.persistence import saved_options
     from hidegl_dask.reading import Source
 
-    estimator, built_with, read_with = saved_options(model_path)
+    estimator, built_with, readings = saved_options(model_path)
     if estimator != "HiDeGL":
         return graph, reading
     # Class shares belong with the labels, which are given anew.
     del built_with["class_prior"]
-    is_same = read_with.pop("data", None) == str(Source(features).locate())
-    return built_with | graph, read_with | reading if is_same else reading
+    read_with = {each.pop("data", None): each for each in readings}.get(str(Source(features).locate()), {})
+    return built_with | graph, read_with | reading

@@ -53,7 +53,7 @@ def open_saved(path: str, needs_labels: bool = True) -> "Estimator":
     from hidegl_dask.estimators.hidegl import PlainHiDeGL
     from hidegl_dask.estimators.persistence import open_finished
 
-    model = restore(open_finished(path)[0], PlainHiDeGL, PlainAnchorGraph)
+    model = restore(open_finished(path), PlainHiDeGL, PlainAnchorGraph)
     if needs_labels and not model.has_labels:
         raise InputError(f"{path} has a graph but no labels yet. Add some with hidegl label --model {path}.")
     return model

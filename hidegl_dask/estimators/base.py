@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 
 from hidegl_dask.errors import InputError
 from hidegl_dask.estimators import (
+    appending,
     audits,
     groups,
     inputs,
@@ -30,7 +31,6 @@ from hidegl_dask.estimators.settings import MAX_CLASSES, checked, require_below,
 from hidegl_dask.estimators.state import History, State, not_fitted
 from hidegl_dask.estimators.summary import Summary, summarise
 from hidegl_dask.maths.anchoring.settings import GraphSettings
-from hidegl_dask.passes.memory import worker_limits
 from hidegl_dask.passes.windows import map_axes
 from hidegl_dask.reading import Features, Labels, RowIndex, read_labels
 from hidegl_dask.writing import check_target
@@ -63,17 +63,15 @@ class Estimator(ABC):
         call resumes from there. One of other features or settings is an error, unless `overwrite`.
         """
         run, settings, infer = Run(self.verbose), checked(self._graph_settings()), self._method()
-        limits = worker_limits()
         with run.clock.stage("reading labels"):
-            features = inputs.open_for(limits, X, y)
+            features = inputs.open_for(run.limits, X, y)
             origin = inputs.origin_of(X, features)
             settings = replace(settings, context=settings.context and bool(map_axes(origin.row_dims)))
             state = run.resume(checkpoint, origin, settings, overwrite)
             labels = (
                 None if y is None else self._read_labels(y, state.rows.index if state else features.index)
             )
-            n_classes = len(labels.classes) if labels else 0
-            limits.require(features.task_bytes, origin.n_rows, origin.n_features, n_classes, settings)
+            run.require_memory(features, labels, settings, state)
 
         if state is None:
             state = pipeline.build_graph(features, origin, settings, run.stage)
@@ -82,7 +80,7 @@ class Estimator(ABC):
         try:
             if labels:
                 state = replace(state, cache=state.rows.kept())
-                solution = run.stage("solving", pipeline.solve, state.rows, labels, infer)
+                solution = run.solve(pipeline.solve, state.rows, labels, infer)
         finally:  # Labels that cannot be used must not cost the graph.
             self._state = state = replace(
                 state, solution=solution, notes=run.notes, timings=run.clock.seconds
@@ -98,15 +96,40 @@ class Estimator(ABC):
         """Replace all the labels. The graph stays, and the features are not read."""
         state, run = self._with_rows_kept(), Run(self.verbose)
         infer, labels = self._method_for(state), self._read_labels(y, state.rows.index)
-        solution = run.stage("solving", pipeline.solve, state.rows, labels, infer)
+        solution = run.solve(pipeline.solve, state.rows, labels, infer)
         self._update(state, solution=solution, timings=state.timings | run.clock.seconds)
         return self
 
-    def save(self, path: Any, *, overwrite: bool = False, storage_options: Any = None) -> None:
-        """Save the model with its row cache, for `load`."""
-        persistence.save(
-            path, self._saved(self._fitted), overwrite=overwrite, storage_options=storage_options
-        )
+    def append(self, X: Any, *, warn: bool = True) -> Self:
+        """Add the rows of `X` after the fitted ones, and solve again for the labels that the model has.
+
+        The old rows keep their positions, ids and labels, and their features are not read. It warns if the
+        projection does not suit the new rows, so that a rebuild is due.
+        """
+        (state, features), run = self._open(X), Run(self.verbose)
+        infer, labels = self._method_for(state), state.solution and state.solution.labels
+        run.require_memory(features, labels, state.structure.graph.anchor_tree.settings, state)
+        grown = appending.append(state, features, inputs.origin_of(X, features, fewest_rows=1), run.stage)
+        if labels:
+            grown = replace(grown, cache=grown.rows.kept())
+            grown = replace(grown, solution=run.solve(pipeline.solve, grown.rows, labels, infer))
+        self._state = replace(grown, timings=run.clock.seconds)
+        if warn and appending.REBUILD_DUE in grown.structure.origin.appended[-1].notes:
+            warnings.warn(appending.REBUILD_DUE, stacklevel=2)
+        return self
+
+    def save(
+        self, path: Any, *, overwrite: bool = False, if_unchanged: bool = False, storage_options: Any = None
+    ) -> None:
+        """Save the model with its row cache, for `load`.
+
+        With `if_unchanged`, it replaces only the model that this one was loaded from or last saved as, and
+        so never undoes what another run has saved meanwhile.
+        """
+        state = self._fitted
+        options = {"overwrite": overwrite, "storage_options": storage_options}
+        replaces = state.revision if if_unchanged else None
+        self._update(state, revision=persistence.save(path, self._saved(state), replaces=replaces, **options))
 
     # The fitted rows
 
@@ -196,7 +219,7 @@ class Estimator(ABC):
         require_count(0, runners_up=runners_up)
         state, features = (self._fitted, None) if X is None else self._open(X)
         options: dict[str, Any] = {
-            "inputs": [state.structure.origin.location, features and features.location],
+            "inputs": [*state.structure.origin.locations, features and features.location],
             "overwrite": overwrite,
             "storage_options": storage_options,
         }

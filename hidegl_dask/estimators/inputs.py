@@ -9,6 +9,7 @@ from hidegl_dask.errors import InputError
 from hidegl_dask.estimators.settings import MAX_FEATURES
 from hidegl_dask.estimators.state import Origin
 from hidegl_dask.passes.memory import WorkerLimits, block_growth, this_machine, worker_limits
+from hidegl_dask.passes.partition import spans
 from hidegl_dask.reading import Features, FeatureSchema, Source, open_features, read_columns
 from hidegl_dask.reading.features.schema import Axis
 from hidegl_dask.storage.source import as_source, as_tuple
@@ -38,9 +39,9 @@ def open_like(origin: Origin, X: Any, estimator: str) -> Features:
     return features
 
 
-def origin_of(X: Any, features: Features) -> Origin:
+def origin_of(X: Any, features: Features, fewest_rows: int = 2) -> Origin:
     index = features.index
-    if index.n_rows < 2:
+    if index.n_rows < fewest_rows:
         raise InputError(f"X has {index.n_rows} sample(s), and a graph needs at least 2 rows.")
     if features.n_features > MAX_FEATURES:
         raise InputError(
@@ -60,6 +61,17 @@ def origin_of(X: Any, features: Features) -> Origin:
 
 def columns_of(origin: Origin, names: Sequence[str], positions: np.ndarray) -> dict[str, np.ndarray]:
     """Other columns of the features, such as the text that a person must see to label a row."""
+    if not origin.appended:
+        return _columns_of_piece(origin, names, positions)
+    columns = {name: np.empty(len(positions), object) for name in names}
+    for piece, (start, stop) in zip(origin.pieces, spans(each.n_rows for each in origin.pieces), strict=True):
+        if (inside := (start <= positions) & (positions < stop)).any():
+            for name, values in _columns_of_piece(piece, names, positions[inside] - start).items():
+                columns[name][inside] = values
+    return columns
+
+
+def _columns_of_piece(origin: Origin, names: Sequence[str], positions: np.ndarray) -> dict[str, np.ndarray]:
     if not origin.reading:
         raise InputError("This model was not fitted to a path or URL, so it has no other columns to show.")
     source = Source(**origin.reading)

@@ -44,7 +44,7 @@ class SavedModel:
 
 def save(path: Any, saved: SavedAnchors | SavedModel, **options: Any) -> str:
     """Return the new revision. The options are those of `save_model`."""
-    options["inputs"] = [saved.origin.location]
+    options["inputs"] = saved.origin.locations
     if isinstance(saved, SavedAnchors):
         anchors = {name: to_record(part) for name, part in vars(saved).items()}
         return model_store.save_model(path, {"anchors": anchors}, **options)
@@ -56,21 +56,23 @@ def save(path: Any, saved: SavedAnchors | SavedModel, **options: Any) -> str:
         "batch_sizes": list(rows.placements.sizes),
     }
     batches = rows.placements.map(to_record).parts
-    return model_store.save_model(path, root, rows.index, batches, journal=_journal(saved.state), **options)
+    return model_store.save_model(
+        path, root, rows.index, batches, stored_as=rows.stored_as, journal=_journal(saved.state), **options
+    )
 
 
 def save_history(path: Any, state: State, storage_options: Any = None) -> None:
     model_store.add_to_journal(path, _journal(state), to_record(state.history), storage_options)
 
 
-def open_finished(path: Any, storage_options: Any = None) -> tuple[SavedModel, str]:
-    """The model and its revision. The row cache is read only by the tasks that need it."""
+def open_finished(path: Any, storage_options: Any = None) -> SavedModel:
+    """The row cache is read only by the tasks that need it."""
     stored = model_store.open_model(path, storage_options)
     if isinstance(saved := _restored(stored), SavedAnchors):
         raise InputError(
             f"{path} holds only the checkpoint of an unfinished run. Run that again to finish it."
         )
-    return saved, stored.revision
+    return saved
 
 
 def open_if_there(path: Any) -> tuple[SavedAnchors | SavedModel | None, str]:
@@ -81,15 +83,16 @@ def open_if_there(path: Any) -> tuple[SavedAnchors | SavedModel | None, str]:
     return _restored(stored), stored.revision
 
 
-def saved_options(path: Any) -> tuple[str, dict[str, Any], dict[str, Any]]:
-    """The estimator, parameters and reading options of the model at `path`, if there is one."""
+def saved_options(path: Any) -> tuple[str, Record, list[Record]]:
+    """The estimator and parameters of any model at `path`, and the reading options of each of its inputs."""
     if not model_store.revision_at(path):
-        return "", {}, {}
+        return "", {}, []
     stored = model_store.open_model(path)
     root = migrations.upgrade(stored.state, stored.version)
     if "anchors" in root:
-        return "", {}, {}
-    return root["estimator"], root["parameters"], root["state"]["structure"]["origin"]["reading"]
+        return "", {}, []
+    origin = from_record(Origin, root["state"]["structure"]["origin"])
+    return root["estimator"], root["parameters"], [piece.reading for piece in origin.pieces]
 
 
 def to_pickle(attributes: Record, part: str) -> Record:
@@ -118,9 +121,12 @@ def _restored(stored: model_store.Stored) -> SavedAnchors | SavedModel:
         task(_placement, batch, stored.version, state.structure.projection.rank) for batch in stored.batches
     ]
     assert stored.index is not None
-    cache = RowCache(Batches(parts, root["batch_sizes"]), stored.index, constant(state.structure))
+    stored_as = stored.parts if stored.version == FORMAT_VERSIONS["model"] else {}
+    cache = RowCache(Batches(parts, root["batch_sizes"]), stored.index, constant(state.structure), stored_as)
     additions = [from_record(History, entry) for entry in stored.journal(_journal(state))]
-    state = replace(state, cache=cache, history=reduce(or_, additions, state.history))
+    state = replace(
+        state, cache=cache, revision=stored.revision, history=reduce(or_, additions, state.history)
+    )
     return SavedModel(root["estimator"], root["parameters"], state)
 
 

@@ -48,7 +48,7 @@ Infer = Callable[[RowCache, Delayed, np.ndarray], Delayed]
 def build_graph(features: Features, origin: Origin, settings: GraphSettings, stage: Stage) -> State:
     """The half that never sees a label: the anchors C, their tree G, the weights Z, and ZᵀZ."""
     projection = stage("sampling", _sample, features, settings)
-    points = stage("projecting", _project, features, projection)
+    points = stage("projecting", project, features, projection)
     seeds = stage("seeding anchors", anchoring.seed, points, projection, settings)
     anchor_tree = stage("refining anchors", anchoring.refine, points, seeds, settings)
     placements = stage("placing rows", anchoring.place(points, anchor_tree).kept)
@@ -125,7 +125,7 @@ def _sample(features: Features, settings: GraphSettings) -> Delayed:
     return projecting.sample_projection(features.blocks, features.index.sizes, features.n_features, settings)
 
 
-def _project(features: Features, projection: Delayed) -> Batches:
+def project(features: Features, projection: Delayed) -> Batches:
     rank, context = fetch(field(projection, "rank"), field(projection, "context"))
     return project_rows(features, projection, rank, context).kept()
 
@@ -137,12 +137,12 @@ def clumps_of(structure: Structure, placement: Placement, known: Known) -> np.nd
 def _link(
     origin: Origin, index: RowIndex, projection: Delayed, anchor_tree: Delayed, placements: Batches
 ) -> State:
-    structure = gathered(_structure, origin, projection, anchoring.connect(placements, anchor_tree))
+    structure = gathered(structure_of, origin, projection, anchoring.connect(placements, anchor_tree))
     index = index if index.ids is None else replace(index, ids=tuple(keep(index.ids)))
     return State(fetch(structure)[0], cache=RowCache(placements, index, structure))
 
 
-def _structure(origin: Origin, projection: Projection, graph: Graph) -> Structure:
+def structure_of(origin: Origin, projection: Projection, graph: Graph) -> Structure:
     diffusion_map = build_diffusion_map(graph)
     return Structure(origin, projection, graph, diffusion_map, build_hierarchies(graph, diffusion_map.walk))
 

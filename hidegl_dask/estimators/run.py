@@ -1,21 +1,26 @@
-"""What surrounds the stages of a call: the clock, and the checkpoint from which the same call resumes."""
+"""What surrounds the stages of a call: the clock, the checks, and the checkpoint from which it resumes."""
 
+import warnings
 from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any, Protocol, TypeVar
 
 from hidegl_dask.errors import InputError
 from hidegl_dask.estimators import persistence
 from hidegl_dask.estimators.persistence import SavedAnchors, SavedModel
-from hidegl_dask.estimators.state import Origin, State
+from hidegl_dask.estimators.state import Origin, Solution, State
 from hidegl_dask.maths.anchoring.settings import GraphSettings
-from hidegl_dask.passes.tasks import constant, fetch
+from hidegl_dask.passes.memory import WorkerLimits, worker_limits
+from hidegl_dask.passes.tasks import constant, fetch, field
 from hidegl_dask.progress import Clock
+from hidegl_dask.reading import Features, Labels
 from hidegl_dask.writing import check_target
 
 T = TypeVar("T")
 
 _SAVED_STAGES = ("sampling", "refining anchors")
 """Those whose results make up `SavedAnchors`."""
+_LARGEST_RESIDUAL = 0.02
 _PARAMETERS = {"rank": "n_components", "seed": "random_state", "exact": "variant", "weights": "weighting"}
 
 
@@ -24,7 +29,7 @@ class Stage(Protocol):
 
 
 class Run:
-    """Until `resume` gives it a path, it only keeps time."""
+    """Until it is asked to `resume` or to `require_memory`, it only keeps time."""
 
     def __init__(self, verbose: bool | str) -> None:
         self.clock = Clock(verbose)
@@ -32,18 +37,44 @@ class Run:
         self._results: dict[str, Any] = {}
         self._path: Any = None
         self._revision: str | None = None
+        self._check_rank: Callable[[int], None] | None = None
+
+    @cached_property
+    def limits(self) -> WorkerLimits:
+        return worker_limits()
 
     def stage(self, name: str, function: Callable[..., T], /, *args: Any) -> T:
         """`function(*args)`, unless the checkpoint holds its result."""
-        if name in self._results:
-            return self._results[name]
-        with self.clock.stage(name):
-            result = function(*args)
-            if self._path is not None and name in _SAVED_STAGES:
+        if name not in self._results:
+            with self.clock.stage(name):
+                result = function(*args)
+                if name not in _SAVED_STAGES:
+                    return result
                 self._results[name] = result
-                if name == _SAVED_STAGES[-1]:
+                if self._path is not None and name == _SAVED_STAGES[-1]:
                     self._save(SavedAnchors(self._origin, *fetch(*self._results.values())))
-        return result
+        if self._check_rank and name == "sampling":
+            self._check_rank(*fetch(field(self._results[name], "rank")))
+        return self._results[name]
+
+    def require_memory(
+        self, features: Features, labels: Labels | None, settings: GraphSettings, built: State | None
+    ) -> None:
+        """Refuse a job that cannot fit: now, and again as soon as the sample has given the rank."""
+        n_rows = max(features.index.n_rows, built.structure.origin.n_rows if built else 0)
+        sizes = features.task_bytes, n_rows, features.n_features, len(labels.classes) if labels else 0
+        self._check_rank = partial(self.limits.require, *sizes, settings)
+        self._check_rank(built.structure.projection.rank if built else 1)
+
+    def solve(self, function: Callable[..., Solution], *args: Any) -> Solution:
+        solution = self.stage("solving", function, *args)
+        if not (residual := solution.scores.residual) <= _LARGEST_RESIDUAL:
+            warnings.warn(
+                f"The solve did not converge (residual {residual:.0e}), so the classes may be wrong. "
+                "Give less extreme values of fidelity and damping, or leave them at auto.",
+                stacklevel=3,
+            )
+        return solution
 
     def resume(self, path: Any, origin: Origin, settings: GraphSettings, overwrite: bool) -> State | None:
         """Take up what `path` holds, and return its graph if that is finished."""
@@ -64,10 +95,12 @@ class Run:
                     f"{path} was built {fault}.\n"
                     "Choose another path, or replace it with --overwrite (overwrite=True)."
                 )
-            self.notes = (f"Rebuilt {path}, which was built {fault}.",)
+            lost = " The rows that were appended to it are gone." if saved.origin.appended else ""
+            self.notes = (f"Rebuilt {path}, which was built {fault}.{lost}",)
             return None
         if isinstance(saved, SavedModel):
-            self.notes = (f"Reused the graph in {path}.",)
+            grown = ", with all the rows that were appended to it" if saved.origin.appended else ""
+            self.notes = (f"Reused the graph in {path}{grown}.",)
             return saved.state
         self.notes = (f"Resumed from the anchors in {path}.",)
         results = constant(saved.projection), constant(saved.anchor_tree)
@@ -83,7 +116,7 @@ class Run:
 
 
 def _difference(saved: SavedAnchors | SavedModel, origin: Origin, settings: GraphSettings) -> str | None:
-    if saved.origin.fingerprint != origin.fingerprint:
+    if not saved.origin.holds(origin):
         return "from other features, or they have changed since"
     for name, value in vars(saved.anchor_tree.settings).items():
         if value != getattr(settings, name):

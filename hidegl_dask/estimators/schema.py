@@ -39,7 +39,7 @@ KEYS: dict[type, str] = {
     Audit: "rows strata sizes n_rows",
     # From the features
     Structure: "origin projection graph diffusion_map hierarchies",
-    Origin: "n_rows n_features feature_names row_dims location fingerprint notes reading",
+    Origin: "n_rows n_features feature_names row_dims location fingerprint notes reading appended n_late",
     Projection: "cleaning scaling prototypes axes depth logarithms context",
     Context: "axes steps edge side line spot",
     Cleaning: "offset bounds",

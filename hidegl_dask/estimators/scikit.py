@@ -84,4 +84,4 @@ class AnchorGraph(PlainAnchorGraph, _Conventions):
 
 def load(path: Any, *, storage_options: Any = None) -> Any:
     """Open a saved model. Its row cache is read only when a method needs it."""
-    return restore(open_finished(path, storage_options)[0], HiDeGL, AnchorGraph)
+    return restore(open_finished(path, storage_options), HiDeGL, AnchorGraph)

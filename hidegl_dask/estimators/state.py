@@ -1,6 +1,7 @@
 """What a fitted model is made of. `schema.py` says how each part is stored."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -20,7 +21,7 @@ from hidegl_dask.maths.trust.holdout import HeldOut
 from hidegl_dask.maths.trust.novelty import Novelty
 from hidegl_dask.passes.batches import Batches
 from hidegl_dask.passes.tasks import constant, is_gone, keep
-from hidegl_dask.reading import RowIndex
+from hidegl_dask.reading import Labels, RowIndex
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,26 @@ class Origin:
     notes: tuple[str, ...]
     reading: dict[str, Any] = field(default_factory=dict)
     """The arguments of its `Source`."""
+    appended: tuple["Origin", ...] = ()
+    """Those whose rows follow. `n_rows` and `notes` include theirs."""
+    n_late: int = 0
+    """How many rows were appended since the anchors were last found for all of them."""
+
+    @property
+    def pieces(self) -> list["Origin"]:
+        """Each input on its own, in the order of their rows."""
+        own_rows = self.n_rows - sum(piece.n_rows for piece in self.appended)
+        return [replace(self, n_rows=own_rows, appended=()), *self.appended]
+
+    @property
+    def locations(self) -> list[str | None]:
+        return [piece.location for piece in self.pieces]
+
+    def holds(self, other: "Origin") -> bool:
+        """Whether these stored features are one of its inputs, unchanged."""
+        return other.fingerprint is not None and other.fingerprint in [
+            each.fingerprint for each in self.pieces
+        ]
 
 
 @dataclass(frozen=True)
@@ -57,12 +78,14 @@ class RowCache:
     index: RowIndex
     structure: Delayed
     """The workers' copy."""
+    stored_as: dict[str, Sequence[str]] = field(default_factory=dict)
+    """The names of the first "batches" and blocks of "ids" in the model that they were loaded from."""
 
     def kept(self) -> "RowCache":
         """Brought onto the workers, if it was loaded from disk."""
         if self.placements.is_kept:
             return self
-        return RowCache(self.placements.kept(), self.index, keep([self.structure])[0])
+        return replace(self, placements=self.placements.kept(), structure=keep([self.structure])[0])
 
 
 @dataclass(frozen=True)
@@ -79,6 +102,11 @@ class Solution:
     """As in `Classifier`."""
     held_out: HeldOut | None = None
     """Where the method found it as it solved."""
+
+    @property
+    def labels(self) -> Labels:
+        """Those that it was solved for."""
+        return Labels(self.known.rows, self.known.codes, self.classes)
 
     def classifier(self, structure: Structure) -> Classifier:
         return Classifier(
@@ -110,6 +138,8 @@ class State:
     """None in a pickle."""
     notes: tuple[str, ...] = ()
     """On the run that made this state."""
+    revision: str = ""
+    """That of the saved model which it was loaded from."""
     _results: list[Results] = field(default_factory=list, init=False)
 
     @property

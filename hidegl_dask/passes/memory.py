@@ -1,7 +1,10 @@
 """What a job will need, checked against what the workers have before any long work starts."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 import psutil
 from dask.system import CPU_COUNT
@@ -17,7 +20,6 @@ from hidegl_dask.passes.projecting import SAMPLE_CELLS
 from hidegl_dask.passes.tasks import current_client
 
 _LIBRARIES = 280 * 2**20
-_USUAL_RANK = 64
 _BLOCKS_BEFORE_GROWTH = 2048
 _MOST_GROWTH = 8
 
@@ -39,11 +41,17 @@ class WorkerLimits:
         return min(2**30, self.memory // self.threads // 4)
 
     def require(
-        self, task_bytes: int, n_rows: int, n_features: int, n_classes: int, settings: GraphSettings
+        self,
+        task_bytes: int,
+        n_rows: int,
+        n_features: int,
+        n_classes: int,
+        settings: GraphSettings,
+        rank: int,
     ) -> None:
-        """Refuse a job whose largest step cannot fit."""
+        """Refuse a job whose largest step cannot fit. `rank` stands in for one that is to be chosen."""
         k = min(settings.anchor_count(n_rows), n_rows)
-        rank = min(n_features, _USUAL_RANK if settings.rank == "auto" else settings.rank or n_features)
+        rank = rank if settings.rank == "auto" else min(n_features, settings.rank or n_features)
         batch = min(BATCH_BYTES, 4 * n_rows * rank)
         links = k if settings.n_neighbors is None else 2 * OVERLAPS_PER_ANCHOR
         needs = {
@@ -69,7 +77,20 @@ def block_growth(n_blocks: int) -> int:
 
 @cache
 def this_machine() -> WorkerLimits:
-    return WorkerLimits(psutil.virtual_memory().total, CPU_COUNT)
+    return WorkerLimits(min([psutil.virtual_memory().total, *cgroup_limits()]), CPU_COUNT)
+
+
+def cgroup_limits(root: Path = Path("/")) -> Iterator[int]:
+    """The memory limits of this process's control group and of those above it, as in a container or a job."""
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controllers == "" or "memory" in controllers.split(","):
+                tree, file = ("memory", "memory.limit_in_bytes") if controllers else ("", "memory.max")
+                group = Path(path.lstrip("/"))
+                for folder in (group, *group.parents):
+                    with suppress(OSError, ValueError):  # No such file, or "max".
+                        yield int((root / "sys/fs/cgroup" / tree / folder / file).read_text())
 
 
 def worker_limits() -> WorkerLimits:

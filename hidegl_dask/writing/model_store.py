@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
+from itertools import takewhile
 from operator import getitem
 from pathlib import Path
 from typing import Any
@@ -42,6 +42,7 @@ class Stored:
     state: dict[str, Any]
     index: RowIndex | None
     batches: tuple[Delayed, ...]
+    parts: dict[str, Sequence[str]]
 
     def journal(self, name: str) -> list[Any]:
         """What `add_to_journal` has added under this name."""
@@ -56,6 +57,7 @@ def save_model(
     index: RowIndex | None = None,
     batches: Sequence[Delayed] = (),
     *,
+    stored_as: Mapping[str, Sequence[str]] | None = None,
     journal: str = "",
     replaces: str | None = None,
     inputs: Iterable[PathLike | Source | None] = (),
@@ -64,6 +66,7 @@ def save_model(
 ) -> str:
     """Save `state`, nested dicts and lists of JSON values, arrays and CSR arrays, and the row cache.
 
+    `stored_as` names the first batches and ids, so that those which the path holds already are not read.
     Only the `journal` of that name is kept. Given `replaces`, the save fails unless it finds that revision,
     where "" is no model. It returns the new revision.
     """
@@ -80,9 +83,12 @@ def save_model(
         if not root_attributes(model):
             _commit(staging, unfinished_root("model"))
         ids = [task(_as_part, block) for block in (index.ids or () if index else ())]
-        write = partial(sealed, "save", write_part, model, staging)
-        batch_parts, id_parts = fetch(*map(write, batches)), fetch(*map(write, ids))
-        parts = {"arrays": [write_part(model, staging, arrays)], "batches": batch_parts, "ids": id_parts}
+        held = root_attributes(model).get("parts", {})
+        parts = {
+            kind: _write_parts(model, staging, blocks, (stored_as or {}).get(kind, ()), held.get(kind, ()))
+            for kind, blocks in (("batches", batches), ("ids", ids))
+        }
+        parts["arrays"] = [write_part(model, staging, arrays)]
         put(model / "parts" / "zarr.json", _group({}))
         root = {**stamp("model"), "tree": tree, "parts": parts}
         _commit(staging, _group(root | {"checksum": _checksum(root)}))
@@ -112,7 +118,7 @@ def open_model(path: PathLike, storage_options: Options = None) -> Stored:
     ids = tuple(task(getitem, sealed("load-ids", read_part, model, name), "id") for name in parts["ids"])
     batches = tuple(sealed("load", read_part, model, name) for name in parts["batches"])
     index = _rebuild(saved["index"], ids)
-    return Stored(model, root["hidegl_format_version"], revision, saved["state"], index, batches)
+    return Stored(model, root["hidegl_format_version"], revision, saved["state"], index, batches, parts)
 
 
 def revision_at(path: PathLike | Location) -> str:
@@ -128,6 +134,16 @@ def add_to_journal(path: PathLike, name: str, entry: Any, storage_options: Optio
         raise InputError(f"{model} is not a saved model.")
     content = json.dumps(_encode(entry, None)).encode()
     put(model / "journal" / name / f"{_digest(content)}.json", content)
+
+
+def _write_parts(
+    model: Location, staging: Staging, blocks: Sequence[Delayed], names: Sequence[str], held: Sequence[str]
+) -> list[str]:
+    same = list(takewhile(set(held).__contains__, names))
+    return [
+        *same,
+        *fetch(*(sealed("save", write_part, model, staging, each) for each in blocks[len(same) :])),
+    ]
 
 
 def _journal_entry(file: Location) -> Any:

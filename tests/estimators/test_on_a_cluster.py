@@ -59,8 +59,8 @@ def test_dask_knows_the_size_of_what_it_may_have_to_spill():
 
 def test_a_job_that_cannot_fit_is_refused_with_a_remedy():
     settings, limits = HiDeGL()._graph_settings(), WorkerLimits(2**30, threads=1)
-    limits.require(2**26, 30_000_000, 128, 10, settings)
+    limits.require(2**26, 30_000_000, 128, 10, settings, 64)
     with pytest.raises(InputError, match="smaller chunks"):
-        limits.require(2**31, 30_000_000, 128, 10, settings)
+        limits.require(2**31, 30_000_000, 128, 10, settings, 64)
     with pytest.raises(InputError, match="Lower n_anchors"):
-        limits.require(2**26, 30_000_000, 128, 10, HiDeGL(n_anchors=250_000)._graph_settings())
+        limits.require(2**26, 30_000_000, 128, 10, HiDeGL(n_anchors=250_000)._graph_settings(), 64)

@@ -7,6 +7,7 @@ from scipy.sparse import csr_array, eye_array
 
 from hidegl_dask import HiDeGL, InputError
 from hidegl_dask.maths.numerics import solvers
+from hidegl_dask.passes import solving
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -29,3 +30,10 @@ def test_a_solve_that_runs_out_of_steps_is_an_error(monkeypatch):
     chain = csr_array(2 * eye_array(50) - eye_array(50, k=1) - eye_array(50, k=-1))
     with pytest.raises(InputError, match="did not converge"):
         solvers.solve(chain, np.ones((50, 1)), 1e-6)
+
+
+def test_passes_that_run_out_are_told_of(monkeypatch):
+    monkeypatch.setattr(solving, "_MAX_PASSES", 0)
+    X, y, _ = overlapping()
+    with pytest.warns(UserWarning, match="did not converge"):
+        HiDeGL("L-accurate").fit(X, y)
