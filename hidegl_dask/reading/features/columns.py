@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Literal
 
+import numpy as np
+
 from hidegl_dask.errors import InputError
 from hidegl_dask.reading.features.blocks import Request, unnamed
 from hidegl_dask.reading.features.schema import Axis
@@ -26,6 +28,7 @@ _VECTOR_NAME = re.compile(
 _LISTED_NUMBERS = re.compile(
     r"""[\w.]*[\[({]+\s*["']?-?\d*\.?\d+(e[-+]?\d+)?["']?[\s,;:]+[-\d.\["']|(-?\d*\.\d+(e[-+]?\d+)?[\s,;|]+){3}"""
 )
+_FEWEST_TO_COUNT = 20
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,12 @@ def codes_vectors(name: Any, sample: Sequence[Any]) -> bool:
 
 def is_vector_name(name: Any) -> bool:
     return bool(_VECTOR_NAME.search(str(name).casefold()))
+
+
+def counts_rows(sample: np.ndarray) -> bool:
+    """Whether a table's first column is an index under another name: it goes 0, 1, 2 or 1, 2, 3 and so on."""
+    is_long = sample.dtype.kind in "iu" and len(sample) >= _FEWEST_TO_COUNT
+    return is_long and sample[0] in (0, 1) and bool((np.diff(sample) == 1).all())
 
 
 def index_names_rows(parts: Sequence[tuple[int, int, int]], is_sorted: bool) -> bool:

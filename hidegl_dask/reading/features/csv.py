@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -119,7 +120,7 @@ def _find_header(file: Location, head: Records) -> Header:
         if len(cells) < width - 1 or (width > 1 and not any(cells[1:]) and not _numbers(cells)):
             continue
         # Titles over groups of columns, and notes, leave gaps or repeat themselves. The names lie below.
-        if len(set(cells) - {""}) < len(set(below) - {""}) and len(body) > 1 and _has_names(below, body[1]):
+        if any(_is_fuller_header(*pair, cells) for pair in pairwise(body[:4])):
             continue
         if len(cells) == width - 1 and len(below) == width and below[-1] and _numbers(below):
             return Header(number, ["", *cells])  # R gives its row names no heading
@@ -128,6 +129,12 @@ def _find_header(file: Location, head: Records) -> Header:
                 return Header(number, _trimmed(cells))
             return Header(number, [f"column {n + 1}" for n in range(len(cells))], is_row=True)
     return Header(*head[0])
+
+
+def _is_fuller_header(cells: list[str], below: list[str], above: list[str]) -> bool:
+    has_more = len(set(cells) - {""}) > max(1, len(set(above) - {""}))
+    over_numbers = {cell for cell, under in zip(cells, below, strict=False) if _NUMBER.fullmatch(under)}
+    return has_more and not _numbers(cells) and bool(over_numbers) and not over_numbers & set(_MISSING)
 
 
 def _trimmed(names: list[str]) -> list[str]:

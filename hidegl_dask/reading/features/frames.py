@@ -106,6 +106,8 @@ def _choose(frame: Any, source: Source, request: Request) -> Choice:
     kinds = {
         n: "number" if t.kind in "biufc" else _kind(frame[n]) for n, t in zip(names, dtypes, strict=True)
     }
+    if len(names) > 1 and columns.counts_rows(frame.iloc[:_SAMPLE_ROWS, 0].to_numpy()):
+        kinds[names[0]] = "spare"
     return columns.choose_columns(kinds, source, request)
 
 

@@ -25,7 +25,7 @@ from hidegl_dask.reading.parquet_table import (
     window,
 )
 from hidegl_dask.storage.row_index import RowIndex, as_ids
-from hidegl_dask.storage.source import Source
+from hidegl_dask.storage.source import Source, as_tuple
 
 # Parquet decodes a list with several times its size in bookkeeping; this much stays in the CPU's cache.
 _BATCH_VALUES = 2**19
@@ -36,11 +36,8 @@ def open_parquet(source: Source, request: Request) -> Features:
     table = open_table(source.locate())
     columns.check_distinct(table.schema.names)
     stored_index, range_index = _pandas_index(table)
-    kinds = {
-        f.name: _kind(table, f)
-        for f in table.schema
-        if f.name not in stored_index or f.name == source.id_column
-    }
+    asked = (source.id_column, *as_tuple(source.columns))
+    kinds = {f.name: _kind(table, f) for f in table.schema if f.name not in stored_index or f.name in asked}
     is_range = range_index is not None and source.id_column == range_index[0]
     choice = columns.choose_columns(kinds, replace(source, id_column=None) if is_range else source, request)
     id_name = (
@@ -151,14 +148,17 @@ def _holds_vectors(kind: Any) -> bool:
 
 def _kind(table: Table, column: Any) -> Kind:
     kind, group = getattr(column.type, "storage_type", column.type), table.groups[0]
+    if pa.types.is_integer(kind) and len(table.schema) > 1 and column.name == table.schema[0].name:
+        sample = read_values(table.groups[:_SAMPLE_ROWS], column.name, 0, _SAMPLE_ROWS)
+        return "spare" if columns.counts_rows(sample) else "number"
     if _is_number(kind) or pa.types.is_null(kind):
         return "spare" if column.name in group.partition or pa.types.is_null(kind) else "number"
     if _is_list(kind) and _is_number(kind.value_type):
         return "vector"
     if kind.num_fields or "binary" in str(kind):
         return "coded" if _holds_vectors(kind) or columns.is_vector_name(column.name) else "other"
-    sample = read_values([group], column.name, 0, _SAMPLE_ROWS) if "string" in str(kind) else ()
-    return "coded" if columns.codes_vectors(column.name, sample) else "other"
+    texts = read_values([group], column.name, 0, _SAMPLE_ROWS) if "string" in str(kind) else ()
+    return "coded" if columns.codes_vectors(column.name, list(texts)) else "other"
 
 
 def _first_row(table: Table, choice: Choice) -> tuple[int, np.dtype]:

@@ -106,8 +106,10 @@ def _values(chunk: Any) -> np.ndarray:
 
 
 def _tally(blanks: Blanks, chunk: Any) -> tuple[Counter, bool]:
-    values = _values(chunk)
-    return count(values[~blanks.mask(chunk)]), values.dtype.kind in "if" and bool((values == -1).any())
+    values, blank = _values(chunk), blanks.mask(chunk)
+    return count(values[~blank]), -1 in (
+        set(values[blank].tolist()) if values.dtype == object else values[blank]
+    )
 
 
 def _scan(blanks: Blanks, chunk: Any) -> tuple[np.ndarray, np.ndarray, tuple[int, ...]]:

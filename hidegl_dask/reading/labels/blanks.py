@@ -44,6 +44,7 @@ class Blanks:
 
     n_rows: int
     marks: tuple[Any, ...] = ()
+    is_given: bool = False  # the user has named some, and may have overlooked others
     is_complete: bool = False  # the user has said that every other value is a class
     known: tuple[Any, ...] = ()  # the classes of the model that these labels test
     are_positional: bool = False  # as in an array, where -1 is scikit-learn's mark
@@ -52,7 +53,7 @@ class Blanks:
     def of(cls, source: Source, n_rows: int, known: Any = ()) -> "Blanks":
         given = as_tuple(source.no_label)
         is_complete = source.no_label is not None and (not given or "" in given)
-        return cls(n_rows, (*given, *as_tuple(source.nodata)), is_complete, tuple(known))
+        return cls(n_rows, (*given, *as_tuple(source.nodata)), bool(given), is_complete, tuple(known))
 
     def also(self, *marks: Any) -> "Blanks":
         return replace(self, marks=(*self.marks, *marks))
@@ -83,8 +84,10 @@ class Blanks:
         if sum(text[0] == "-" and text[1:2].isdigit() for text in names.values()) > 1 or len(counts) < 3:
             # -1 beside 1, or a scale such as -2 to 2
             found = [name for name in found if not names[name][1:2].isdigit() or len(names[name]) > 3]
-        if total < 0.9 * self.n_rows:  # a few labels, chosen one by one, mean what they say
-            found = [name for name in found if counts[name] >= max(_FEWEST_FOR_BACKGROUND, 0.2 * self.n_rows)]
+        if (
+            total < 0.9 * self.n_rows and not self.is_given
+        ):  # a few labels, chosen one by one, mean what they say
+            found = [name for name in found if counts[name] >= max(_FEWEST_FOR_BACKGROUND, self.n_rows / 20)]
         if len(counts) > 2 and total >= self.n_rows / 2 and ranked[0][1] >= _FEWEST_FOR_BACKGROUND:
             (top, most), (_, next_most) = ranked[:2]
             is_dominant = 2 * most > total or (is_map and most > 2 * next_most and 4 * most > total)

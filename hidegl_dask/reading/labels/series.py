@@ -63,7 +63,8 @@ def _by_index(labelled: Any, index: RowIndex) -> Entries:
     def where(i: int) -> str:
         return f"y[{keys[i : i + 1].tolist()[0]!r}]"
 
-    by_place = (index.ids is None or labelled.index.name == "row") and keys.dtype.kind in "iu"
+    name = str(labelled.index.name).casefold()
+    by_place = (name == "row" or (index.ids is None and name != "id")) and keys.dtype.kind in "iu"
     rows = rows_at(keys.tolist(), index, where) if by_place else rows_named(keys, index, where)
     return Entries(rows, np.asarray(labelled), where)
 
