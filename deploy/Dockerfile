@@ -5,9 +5,11 @@ ARG BASE=python:3.11-slim
 FROM ${BASE} AS build
 RUN python -m venv /opt/hidegl
 COPY . /source
-RUN /opt/hidegl/bin/pip install --no-cache-dir "/source[s3,plot]"
+RUN /opt/hidegl/bin/pip install --no-cache-dir "/source[s3,plot,geo]"
 
 FROM ${BASE}
+# The wheels of rasterio leave this library to the system.
+RUN apt-get update && apt-get install -y --no-install-recommends libexpat1 && rm -rf /var/lib/apt/lists/*
 COPY --from=build /opt/hidegl /opt/hidegl
 RUN useradd --uid 10001 --home-dir /scratch --create-home hidegl
 ENV PATH=/opt/hidegl/bin:$PATH

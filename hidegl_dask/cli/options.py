@@ -87,6 +87,11 @@ graph = _group(
         type=click.Choice(["euclidean", "cosine", "standardized"], case_sensitive=False),
         help="Use cosine for embeddings, standardized for columns in different units.  [default: euclidean]",
     ),
+    click.option(
+        "--context",
+        type=click.Choice(["auto", "none"], case_sensitive=False),
+        help="Whether the surroundings of a scene's pixel inform its class.  [default: auto]",
+    ),
     click.option("--variant", help="auto, L-accurate, L-approx, A-accurate or A-approx.  [default: auto]"),
     click.option("--anchors", "n_anchors", callback=_count, metavar="K", help="How many.  [default: auto]"),
     click.option(
@@ -127,7 +132,11 @@ cluster = _group(
 )
 
 output = click.option(
-    "-o", "--output", required=True, metavar="OUT", help="The result: .zarr, .parquet or .csv."
+    "-o",
+    "--output",
+    required=True,
+    metavar="OUT",
+    help="The result: .zarr, .parquet, .csv, or .tif for a scene.",
 )
 overwrite = click.option(
     "--overwrite", is_flag=True, help="Replace an earlier result, or a model that is stale."

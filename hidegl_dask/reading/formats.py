@@ -1,10 +1,15 @@
 """What kind of input a source is, found without importing any library."""
 
+import glob
+import os
+import re
 from collections.abc import Callable
+from dataclasses import replace
 from pkgutil import resolve_name
 from typing import Any
 
 from hidegl_dask.errors import InputError
+from hidegl_dask.reading.scenes import require_geo
 from hidegl_dask.storage.location import Location
 from hidegl_dask.storage.source import Source
 
@@ -18,11 +23,13 @@ SUFFIXES = {
     ".csv": "csv",
     ".tsv": "csv",
     ".txt": "csv",
+    **dict.fromkeys((".tif", ".tiff", ".jp2", ".vrt"), "raster"),
+    **dict.fromkeys((".nc", ".nc4"), "netcdf"),
+    **dict.fromkeys((".gpkg", ".geojson", ".shp", ".fgb"), "vector"),
 }
-LIBRARIES = ("pandas", "dask", "xarray", "zarr", "anndata", "pyarrow", "polars")
+LIBRARIES = ("geopandas", "pandas", "dask", "xarray", "zarr", "anndata", "pyarrow", "polars")
 _CONVERSIONS = {
     (".h5", ".loom", ".mtx"): "Read it with scanpy and save it as .h5ad.",
-    (".nc", ".tif", ".tiff"): "Open it with xarray and pass that, or save it with to_zarr.",
     (".xlsx", ".xls", ".ods"): "Save the sheet as CSV UTF-8.",
     (".gz", ".bz2", ".zst"): "Unpack it first.",
 }
@@ -30,7 +37,25 @@ _CONVERSIONS = {
 
 def kind_of(source: Source, default: str | None = None) -> str:
     """The format of a path, or the library of an object. `default` is for a file of no known format."""
-    return _format_of(source.locate(), default) if source.is_path else library_of(source.data)
+    if source.is_path:
+        kind = _format_of(source.locate(), default)
+    else:
+        kind = "raster" if _lists_rasters(source.data) else library_of(source.data)
+    if kind in ("raster", "netcdf", "vector"):
+        require_geo(repr(source.locate()) if source.is_path else "A list of rasters")
+    return kind
+
+
+def raster_files(source: Source) -> list[Location]:
+    """Those that a list names, in its order. A folder's or a pattern's are in the order of their names."""
+    if not source.is_path:
+        return [file for path in source.data for file in raster_files(replace(source, data=path))]
+    return _rasters_in(place := source.locate()) or [place]
+
+
+def scales_of(tile: Location) -> Location:
+    """TESSERA keeps them beside each tile."""
+    return tile.parent / f"{tile.name.removesuffix('.npy')}_scales.npy"
 
 
 def library_of(data: Any) -> str:
@@ -49,16 +74,58 @@ def h5ad_around(path: Location) -> Location | None:
     return next((file for file in path.parents() if file.suffix == ".h5ad" and not file.is_folder()), None)
 
 
+def natural_order(name: str) -> list[Any]:
+    """A key that sorts B2 before B10."""
+    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", name))]
+
+
+def _lists_rasters(data: Any) -> bool:
+    is_list = isinstance(data, list | tuple) and len(data) > 0
+    return is_list and all(
+        isinstance(item, str | os.PathLike) and SUFFIXES.get(Location(item).suffix) == "raster"
+        for item in data
+    )
+
+
+def _is_tessera(file: Location) -> bool:
+    return file.suffix == ".npy" and file.name.startswith("grid_") and scales_of(file).exists()
+
+
+def _rasters_in(place: Location) -> list[Location]:
+    """Those below a folder, or that match a pattern with a *. A folder's VRTs would repeat its files."""
+    if is_pattern := "*" in str(place) and not place.exists():
+        folder = next(up for up in (*place.parents(), place.parent) if "*" not in str(up))
+        pattern = place.url.removeprefix(f"{folder.url}/")
+        found = folder.attempt(lambda: folder.fs.glob(f"{glob.escape(folder.path)}/{pattern}"))
+        names = [path.removeprefix(f"{folder.path}/") for path in found]
+    else:
+        folder, names = place, list(place.files()) if place.is_folder() else []
+    files = [folder / name for name in sorted(names, key=natural_order) if "/." not in f"/{name}"]
+    if tiles := list(filter(_is_tessera, files)):
+        return tiles
+    if not is_pattern and any(SUFFIXES.get(file.suffix) == "parquet" for file in files):
+        return []
+    return [
+        file
+        for file in files
+        if SUFFIXES.get(file.suffix) == "raster" and (is_pattern or file.suffix != ".vrt")
+    ]
+
+
 def _format_of(path: Location, default: str | None) -> str:
     path = h5ad_around(path) or path
     if path.is_folder() or not path.exists():
         if any((path / name).exists() for name in ("zarr.json", ".zarray", ".zgroup")):
             return "zarr"
+        if _rasters_in(path):
+            return "raster"
         if not path.exists():
             raise InputError(f"{path} does not exist.")
         if path.suffix == ".zarr":
             raise InputError(f"{path} is not a Zarr store, or not a finished one: it has no zarr.json.")
         return "parquet"
+    if _is_tessera(path):
+        return "raster"
     if path.suffix in SUFFIXES:
         return SUFFIXES[path.suffix]
     if path.read_bytes(0, 4) == b"PAR1":

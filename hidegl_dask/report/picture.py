@@ -1,6 +1,5 @@
 """The map: anchors and their tree in two dimensions. Only this needs matplotlib."""
 
-import colorsys
 from importlib.util import find_spec
 from typing import Any
 
@@ -9,10 +8,8 @@ import numpy as np
 from hidegl_dask.errors import InputError
 from hidegl_dask.estimators.base import Estimator
 from hidegl_dask.estimators.overview import AnchorMap
+from hidegl_dask.writing.colours import NO_CLASS, colour
 
-NO_CLASS = "#b8b8b8"
-
-_FIRST_COLOURS = "4269d0 efb118 ff725c 6cc5b0 3ca951 ff8ab7 a463f2 97bbf5 9c6b4e 1b4d5c".split()  # noqa: SIM905
 _MOST_IN_LEGEND = 30
 _MOST_MARKS = 1000
 
@@ -20,15 +17,6 @@ _MOST_MARKS = 1000
 def require_matplotlib() -> None:
     if find_spec("matplotlib") is None:
         raise InputError("Pictures need matplotlib. Install it with: pip install 'hidegl-dask[plot]'")
-
-
-def colour(code: int) -> str:
-    """A class has the same colour in every picture."""
-    if code < len(_FIRST_COLOURS):
-        return NO_CLASS if code < 0 else f"#{_FIRST_COLOURS[code]}"
-    # Steps of the golden ratio keep successive hues apart.
-    rgb = colorsys.hls_to_rgb(code * 0.618 % 1, (0.3, 0.45, 0.7)[code % 3], 0.75)
-    return "#" + bytes(round(255 * part) for part in rgb).hex()
 
 
 def plot(model: Estimator, ax: Any = None) -> Any:

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from dask.delayed import Delayed
 
+from hidegl_dask.storage.location import Location
 from hidegl_dask.storage.row_index import RowIndex
 from hidegl_dask.storage.source import Source
 from hidegl_dask.writing.staging import staged
-from hidegl_dask.writing.target import Options, PathLike, check_target
+from hidegl_dask.writing.target import GEOTIFF_SUFFIXES, Options, PathLike, check_target
 
 
 def write_result(
@@ -21,18 +22,22 @@ def write_result(
     inputs: Iterable[PathLike | Source | None] = (),
     overwrite: bool = False,
     storage_options: Options = None,
-) -> None:
-    """Write Zarr, Parquet or CSV, by the suffix of `path`.
+) -> list[Location]:
+    """Write Zarr, Parquet, CSV or GeoTIFF, by the suffix of `path`, and return where the classes are.
 
     Each of `blocks` gives the columns of one block of `index`: `label` (an index into `classes`, or -1),
     `confidence`, `novelty`, and for runners-up `label_2`, `confidence_2` and so on.
     """
     inputs = tuple(inputs)
 
-    def check() -> Any:
-        return check_target(path, inputs=inputs, overwrite=overwrite, storage_options=storage_options)
+    def check(file: PathLike = path) -> Any:
+        return check_target(file, inputs=inputs, overwrite=overwrite, storage_options=storage_options)
 
     target = check()
+    if target.suffix in GEOTIFF_SUFFIXES:
+        from hidegl_dask.writing.result_geotiff import write_geotiffs
+
+        return write_geotiffs(target, index, blocks, np.array(list(classes)), lambda file: check(file.url))
     if target.suffix == ".zarr":
         from hidegl_dask.writing.result_zarr import stage
     else:
@@ -43,3 +48,4 @@ def write_result(
         made = stage(staging, index, blocks, np.array(list(classes)))
         check()  # the work may have taken hours
         staging.commit(made)
+    return [target]

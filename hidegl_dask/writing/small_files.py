@@ -7,9 +7,10 @@ from typing import Any
 
 from hidegl_dask.reading.csv_table import escape
 from hidegl_dask.reading.labels.blanks import is_blank
+from hidegl_dask.storage.location import Location
 from hidegl_dask.storage.source import Source
 from hidegl_dask.writing.staging import put
-from hidegl_dask.writing.target import Options, PathLike, check_target
+from hidegl_dask.writing.target import POINTS_SUFFIXES, Options, PathLike, check_target
 
 
 def write_text(
@@ -27,7 +28,13 @@ def write_text(
 
 
 def write_table(path: PathLike, columns: Mapping[str, Iterable[Any]], **options: Any) -> None:
-    """A small CSV in which no cell is a formula. The options are those of `write_text`."""
+    """A small CSV in which no cell is a formula, or a layer of points. Options are as for `write_text`."""
+    if Location(path).suffix in POINTS_SUFFIXES:
+        target = check_target(path, kind="file", **options)
+        from hidegl_dask.writing.points import as_points
+
+        put(target, as_points(columns, target))
+        return
     lines = [columns.keys(), *zip(*columns.values(), strict=True)]
     text = io.StringIO()
     csv.writer(text).writerows(

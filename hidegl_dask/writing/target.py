@@ -11,11 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from hidegl_dask.errors import InputError
+from hidegl_dask.reading.scenes import require_geo
 from hidegl_dask.storage.location import Location
 from hidegl_dask.storage.source import Source, as_source, listed
 
 FORMAT_VERSIONS = {"result": 1, "model": 3}
-RESULT_SUFFIXES = (".zarr", ".parquet", ".csv")
+GEOTIFF_SUFFIXES = (".tif", ".tiff")
+POINTS_SUFFIXES = (".gpkg", ".geojson")
+RESULT_SUFFIXES = (".zarr", ".parquet", ".csv", *GEOTIFF_SUFFIXES)
 _RESULT_HEADER = re.compile(rb"(row|id),(.*,)?label,confidence,novelty(,(label|confidence)_\d+)*\r?\n")
 
 PathLike = str | os.PathLike[str]
@@ -56,7 +59,9 @@ def check_target(
     """Refuse a path for a "result", "model" or "file" if writing there would fail or destroy anything."""
     target = Location(path, storage_options)
     if kind == "result" and target.suffix not in RESULT_SUFFIXES:
-        raise InputError(f"The output {target} must end in .zarr, .parquet or .csv.")
+        raise InputError(f"The output {target} must end in .zarr, .parquet or .csv, or for a scene .tif.")
+    if target.suffix in (*GEOTIFF_SUFFIXES, *POINTS_SUFFIXES):
+        require_geo(f"Writing {target.name}")
     for source in map(as_source, inputs):
         if source.is_path:
             _check_apart(target, source.locate())
@@ -64,7 +69,16 @@ def check_target(
     if target.exists():
         is_store = kind == "model" or (kind == "result" and target.suffix == ".zarr")
         (_check_store if is_store else _check_file)(target, kind, overwrite)
+    if kind == "result" and target.suffix in GEOTIFF_SUFFIXES:
+        for file in filter(Location.exists, (beside(target, name) for name in ("confidence", "novelty"))):
+            _check_file(file, kind, overwrite)
     return target
+
+
+def beside(file: Location, name: str) -> Location:
+    """map.confidence.tif, for map.tif."""
+    stem, _, suffix = Path(file.url).name.rpartition(".")
+    return file.parent / f"{stem}.{name}.{suffix}"
 
 
 def _check_store(store: Location, kind: str, overwrite: bool) -> None:
@@ -84,7 +98,7 @@ def _check_file(file: Location, kind: str, overwrite: bool) -> None:
         objection = "is a folder or a device"
     elif kind == "result" and file.read_bytes(0, 1) and not _is_result(file):
         objection = "is not a result of HiDeGL's"
-    elif kind == "file" and file.suffix == ".csv" and not _is_unfilled(file):
+    elif kind == "file" and file.suffix in (".csv", *POINTS_SUFFIXES) and not _is_unfilled(file):
         objection = "holds labels or other data"
     _check_replaceable(file, overwrite, objection)
 
@@ -132,6 +146,10 @@ def _check_writable(target: Location) -> None:
 
 def _is_unfilled(file: Location) -> bool:
     """Whether this is a table of rows to label, in which no one has typed a class yet."""
+    if file.suffix in POINTS_SUFFIXES:
+        from hidegl_dask.writing.points import is_unfilled
+
+        return is_unfilled(file)
     lines = csv.DictReader(io.StringIO(file.read_bytes(0, 2**26).decode("utf-8-sig", "replace"), newline=""))
     with suppress(csv.Error):
         return all(line.get("class") == "" for line in lines)
@@ -141,6 +159,10 @@ def _is_unfilled(file: Location) -> bool:
 def _is_result(file: Location) -> bool:
     if file.suffix == ".csv":
         return bool(_RESULT_HEADER.match(file.read_bytes(0, 2**16)))
+    if file.suffix in GEOTIFF_SUFFIXES:
+        from hidegl_dask.reading.raster_file import is_result
+
+        return is_result(file)
     import pyarrow as pa
     import pyarrow.parquet as pq
 

@@ -12,7 +12,7 @@ from hidegl_dask.passes.tasks import task
 from hidegl_dask.reading.features.blocks import Features, Request
 from hidegl_dask.reading.features.schema import FeatureSchema, alignment, reorder
 from hidegl_dask.reading.formats import kind_of, reader
-from hidegl_dask.reading.labels import class_columns, label_raster
+from hidegl_dask.reading.labels import are_on_map, class_columns, label_paths, label_raster
 from hidegl_dask.storage.row_index import take
 from hidegl_dask.storage.source import Source, as_source, as_tuple, listed
 
@@ -28,6 +28,9 @@ READERS = {
     "h5ad": "atlases:open_h5ad",
     "parquet": "parquet:open_parquet",
     "csv": "csv:open_csv",
+    "raster": "rasters:open_rasters",
+    "netcdf": "cubes:open_netcdf",
+    "geopandas": "frames:open_frame",
     "pandas": "frames:open_frame",
     "pyarrow": "frames:open_frame",
     "polars": "frames:open_frame",
@@ -50,10 +53,21 @@ def open_features(
     """
     source, fitted = as_source(X), fitted or FeatureSchema()
     source.refuse("features", "no_label")
+    if (kind := kind_of(source)) == "vector":
+        raise InputError(f"{source.locate()} holds shapes, which can be labels. Give the scene first.")
     nodata = fitted.nodata if source.nodata is None else _no_data(source)
     not_features = (*as_tuple(source.class_column), *class_columns(labels))
-    request = Request(block_bytes, load_bytes, nodata, fitted, lambda: label_raster(labels), not_features)
-    features = replace(reader(f"features.{READERS[kind_of(source)]}")(source, request), nodata=nodata)
+    request = Request(
+        block_bytes,
+        load_bytes,
+        nodata,
+        fitted,
+        lambda: label_raster(labels),
+        not_features,
+        label_paths(labels),
+        are_on_map(labels),
+    )
+    features = replace(reader(f"features.{READERS[kind]}")(source, request), nodata=nodata)
     return _aligned(features, fitted) if fitted.axes else features
 
 

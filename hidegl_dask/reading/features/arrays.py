@@ -61,7 +61,7 @@ def _numbers(data: Any) -> np.ndarray:
 def open_npy(source: Source, request: Request) -> Features:
     source.refuse(*PLAIN_ARRAY)
     snapshot = Snapshot(file := source.locate())
-    header = file.attempt(lambda: _npy_header(file))
+    header = file.attempt(lambda: npy_header(file))
     shape, by_column, dtype, _ = header
     check_matrix(shape, dtype)
     if by_column and not file.is_local:
@@ -70,13 +70,13 @@ def open_npy(source: Source, request: Request) -> Features:
     sizes = split(shape[0], request.block_rows(row_bytes))
 
     def blocks() -> list[Delayed]:
-        return [sealed("read", _read_npy, snapshot, header, *span, request.nodata) for span in spans(sizes)]
+        return [sealed("read", read_npy, snapshot, header, *span, request.nodata) for span in spans(sizes)]
 
     task_bytes = 2 * sizes[0] * row_bytes
     return Features(RowIndex(sizes), unnamed(shape[1]), blocks, task_bytes, store=file, files=(snapshot,))
 
 
-def _npy_header(file: Location) -> tuple[tuple[int, ...], bool, np.dtype, int]:
+def npy_header(file: Location) -> tuple[tuple[int, ...], bool, np.dtype, int]:
     """The shape, whether it is in Fortran order, the dtype and the offset of the data."""
     npy = np.lib.format
     with file.open() as stream:
@@ -84,9 +84,7 @@ def _npy_header(file: Location) -> tuple[tuple[int, ...], bool, np.dtype, int]:
         return *read(stream), stream.tell()
 
 
-def _read_npy(
-    snapshot: Snapshot, header: Any, start: int, stop: int, nodata: tuple[float, ...]
-) -> np.ndarray:
+def read_npy(snapshot: Snapshot, header: Any, start: int, stop: int, nodata: tuple[float, ...]) -> np.ndarray:
     file, ((_, width), _, dtype, offset) = snapshot.location, header
 
     def read() -> np.ndarray:

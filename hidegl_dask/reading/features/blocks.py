@@ -35,6 +35,8 @@ class Request:
     fitted: FeatureSchema = field(default_factory=FeatureSchema)  # the model's, when these are new rows
     raster: Callable[[], Any] = lambda: None  # the labels, if they are an array or a DataArray
     class_columns: tuple[str, ...] = ()  # which are never features
+    label_paths: tuple[str, ...] = ()  # nor are these files
+    labels_on_map: bool = False  # the labels are shapes or a raster file, so the rows are pixels
 
     def block_rows(self, row_bytes: int, some_ids: Any = ()) -> int:
         """The most rows in a block, whose ids must fit in memory as its features do."""

@@ -8,10 +8,14 @@ from typing import TYPE_CHECKING, Any
 import xarray as xr
 
 from hidegl_dask.errors import InputError
+from hidegl_dask.passes.windows import map_axes
 from hidegl_dask.reading import cf
+from hidegl_dask.reading.embeddings import alphaearth_values, is_alphaearth
 from hidegl_dask.reading.features.blocks import Features, Request, check_matrix, held_ids, unpacking
 from hidegl_dask.reading.features.dask_arrays import Tiles, open_tiled
 from hidegl_dask.reading.features.schema import Axis
+from hidegl_dask.reading.netcdf import load_netcdf
+from hidegl_dask.storage.location import Snapshot
 from hidegl_dask.storage.row_index import Grid, as_ids
 from hidegl_dask.storage.source import Source, as_tuple, listed, option
 
@@ -26,6 +30,12 @@ _RESULT_NAMES = ("label", "confidence", "novelty", "class")
 
 def open_cube(source: Source, request: Request) -> Features:
     return _open(source, request)[0]
+
+
+def open_netcdf(source: Source, request: Request) -> Features:
+    snapshot = Snapshot(source.locate())
+    features = open_cube(replace(source, data=load_netcdf(source)), request)
+    return replace(features, store=snapshot.location, files=(snapshot,))
 
 
 def open_stored_cube(node: "Node", source: Source, request: Request) -> Features:
@@ -78,6 +88,8 @@ def _open(source: Source, request: Request) -> tuple[Features, list[str]]:
         chosen |= {"array": bands[0]}
 
     rows, across = _split_dims(cube, source, known)
+    if _holds_alphaearth(cube, across, data[bands[0]] if bands else data):
+        cube = cube.copy(deep=False, data=alphaearth_values(cube.data))
     cube = _chosen_bands(cube, across, source).transpose(*rows, *across)
     check_matrix((prod(cube.shape[: len(rows)]), prod(cube.shape[len(rows) :])), cube.dtype)
     features, tiles = open_tiled(cube.data, len(rows), nodata, request.block_bytes)
@@ -101,6 +113,15 @@ def _chunked(array: Any) -> Any:
     return array.chunk("auto") if from_file else array
 
 
+def _holds_alphaearth(cube: Any, across: list[str], layer: Any) -> bool:
+    """xarray may have masked the integers of `layer`, and rioxarray names bands in `long_name`."""
+    described = layer.encoding | layer.attrs
+    stored, nodata = described.get("dtype", layer.dtype), cf.declared_no_data(described)
+    namings = [[None] * cube.sizes[dim] for dim in across] + [cube[dim].to_numpy().tolist() for dim in across]
+    namings.append(as_tuple(described.get("long_name", "")))
+    return not cf.packing(described) and any(is_alphaearth(stored, names, nodata) for names in namings)
+
+
 def _is_feature_dim(dim: Any) -> bool:
     return str(dim).casefold() in _FEATURE_DIMS
 
@@ -112,7 +133,9 @@ def _is_map_dim(dim: Any) -> bool:
 def _known_row_dims(cube: Any, raster: Any, request: Request) -> set[str]:
     """The dimensions of `cube` that the labels have: by name, or else by size where that is unambiguous."""
     row_dims: Any = request.fitted.row_dims
-    if hasattr(raster, "dims"):
+    if request.labels_on_map and (axes := map_axes(dims := list(cube.dims))):
+        row_dims = [dims[axis] for axis in axes]
+    elif hasattr(raster, "dims"):
         # A raster file's single band or date is not a dimension of the rows.
         single = [dim for dim, size in raster.sizes.items() if size == 1 and not _is_map_dim(dim)]
         spare = [dim for dim in single if _is_feature_dim(dim) or cube.sizes.get(dim) != 1]

@@ -12,6 +12,7 @@ from hidegl_dask.passes.tasks import fetch
 from hidegl_dask.reading.formats import SUFFIXES, kind_of, library_of, reader
 from hidegl_dask.reading.labels.blanks import Blanks
 from hidegl_dask.reading.labels.classes import classes_and_codes
+from hidegl_dask.reading.labels.clumps import map_clumps
 from hidegl_dask.reading.labels.entries import Entries
 from hidegl_dask.storage.row_index import RowIndex
 from hidegl_dask.storage.source import Source, as_source, listed
@@ -22,10 +23,18 @@ READERS = {
     "csv": "tables:from_csv",
     "parquet": "tables:from_parquet",
     "xarray": "rasters:from_raster",
+    "raster": "raster_files:from_raster_file",
+    "vector": "geometries:from_vector_file",
+    "geopandas": "geometries:from_geodataframe",
     **dict.fromkeys(("pandas", "dask", "pyarrow", "polars"), "series:from_pandas"),
 }
 # For stored arrays, a function of (Source, Blanks or None) that gives an object of one of those kinds.
-LOADERS = {"npy": "arrays:load_npy", "zarr": "zarr:load_zarr", "h5ad": "zarr:load_h5ad"}
+LOADERS = {
+    "npy": "arrays:load_npy",
+    "zarr": "zarr:load_zarr",
+    "netcdf": "rasters:load_labels",
+    "h5ad": "zarr:load_h5ad",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +44,9 @@ class Labels:
     rows: np.ndarray
     codes: np.ndarray
     classes: np.ndarray
+    clumps: np.ndarray | None = None
+    """In a scene, a number for each row, which those of one polygon or one patch share."""
+    remarks: tuple[str, ...] = ()
 
 
 def read_labels(y: Any, index: RowIndex, *, min_classes: int = 2, known: Any = ()) -> Labels:
@@ -64,7 +76,8 @@ def read_labels(y: Any, index: RowIndex, *, min_classes: int = 2, known: Any = (
             "In an array, -1 marks an unlabelled row. To make it a class, give Source(y, no_label='')."
         )
     distinct = np.r_[True, ~repeated][: len(rows)]
-    return Labels(rows[distinct], codes[distinct], classes)
+    rows, codes, shapes = rows[distinct], codes[distinct], entries.shape_numbers[order][distinct]
+    return Labels(rows, codes, classes, map_clumps(rows, codes, shapes, index), entries.remarks)
 
 
 def label_raster(y: Any) -> Any:
@@ -73,6 +86,14 @@ def label_raster(y: Any) -> Any:
     if library_of(source.data) == "xarray":
         return reader("labels.rasters:as_raster")(source)
     return source.data if hasattr(source.data, "chunks") or isinstance(source.data, np.ndarray) else None
+
+
+def label_paths(y: Any) -> tuple[str, ...]:
+    return tuple(str(source.locate()) for source in _sources(y) if source.is_path)
+
+
+def are_on_map(y: Any) -> bool:
+    return any(kind_of(source, default="csv") in ("raster", "vector", "geopandas") for source in _sources(y))
 
 
 def class_columns(y: Any) -> tuple[str, ...]:
@@ -125,9 +146,14 @@ def _entries(source: Source, index: RowIndex, blanks: Blanks) -> Entries:
 
 def _merged(earlier: Entries, later: Entries, overrule: bool) -> Entries:
     kept = np.flatnonzero(~np.isin(earlier.rows, later.rows if overrule else []))
+    count = earlier.shape_numbers.max(initial=-1) + 1
     return Entries(
         np.concatenate([earlier.rows[kept], later.rows]),
         np.concatenate([earlier.values[kept].astype(object), later.values.astype(object)]),
         lambda i: earlier.where(kept[i]) if i < len(kept) else later.where(i - len(kept)),
         earlier.are_cells or later.are_cells,
+        np.r_[
+            earlier.shape_numbers[kept], np.where(later.shape_numbers < 0, -1, later.shape_numbers + count)
+        ],
+        earlier.remarks + later.remarks,
     )

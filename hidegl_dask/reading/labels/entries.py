@@ -23,6 +23,12 @@ class Entries:
     values: np.ndarray
     where: Where = lambda _: "y"
     are_cells: bool = False  # the values are a CSV file's text, which may spell numbers
+    shapes: np.ndarray | None = None  # on a map, the number of the shape that gave each, or -1
+    remarks: tuple[str, ...] = ()
+
+    @property
+    def shape_numbers(self) -> np.ndarray:
+        return np.full(len(self.rows), -1) if self.shapes is None else self.shapes
 
 
 def rows_at(positions: Sequence[Any], index: RowIndex, where: Where) -> np.ndarray:

@@ -12,11 +12,18 @@ from hidegl_dask.reading import cf
 from hidegl_dask.reading.labels.arrays import from_array, labelled_cells
 from hidegl_dask.reading.labels.blanks import Blanks
 from hidegl_dask.reading.labels.entries import Entries, Where, rows_named
+from hidegl_dask.reading.netcdf import load_netcdf
+from hidegl_dask.reading.scenes import grid_crs
 from hidegl_dask.storage.row_index import Grid, RowIndex
 from hidegl_dask.storage.source import Source, listed, option
 
 # Coordinates this near, as a share of a pixel, are the same one rounded differently.
 _PIXEL_TOLERANCE = 0.1
+
+
+def load_labels(source: Source, _blanks: Blanks | None) -> xr.Dataset:
+    """From a NetCDF file. They are read in chunks, on the workers."""
+    return load_netcdf(source).chunk("auto")
 
 
 def as_raster(source: Source) -> Any:
@@ -80,7 +87,7 @@ def rows_at_points(columns: Mapping[str, list[Any]], index: RowIndex, where: Whe
 
 
 def _check_crs(raster: Any, grid: Grid) -> None:
-    ours = cf.crs_of(grid.attrs, {name: coord["attrs"] for name, coord in grid.coords.items()})
+    ours = grid_crs(grid)
     theirs = cf.crs_of(
         raster.encoding | raster.attrs, {name: coord.attrs for name, coord in raster.coords.items()}
     )

@@ -15,6 +15,7 @@ from hidegl_dask.reading.labels.arrays import count
 from hidegl_dask.reading.labels.blanks import Blanks, is_blank
 from hidegl_dask.reading.labels.classes import as_whole_numbers
 from hidegl_dask.reading.labels.entries import Entries, Where, rows_at, rows_named, search, texts_of
+from hidegl_dask.reading.scenes import has_geo, require_geo, scenes_of
 from hidegl_dask.storage.row_index import RowIndex, take
 from hidegl_dask.storage.source import Source, listed, option
 
@@ -22,6 +23,7 @@ from hidegl_dask.storage.source import Source, listed, option
 Columns = Mapping[str, list[Any]]  # the labelled lines, by role
 
 _SHARED = "shared "
+_DEGREES = {"degrees east": ("long", "lng", "lon", "longitude"), "degrees north": ("lat", "latitude")}
 _MOST_SHARED = 8
 _FEWEST_MOVED = 3
 
@@ -83,6 +85,7 @@ def _roles(header: Sequence[str], source: Source, index: RowIndex) -> dict[str, 
         and (len(index.dims) > 1 or not same_key)
     ):
         wanted |= {dim: dim for dim in index.dims}
+    wanted |= _degree_roles(names, index)
     roles = {role: names.index(name.casefold()) for role, name in wanted.items() if name.casefold() in names}
     if "class" not in roles or len(roles) == 1 or (source.id_column and "id" not in roles):
         return None
@@ -101,12 +104,21 @@ def _roles(header: Sequence[str], source: Source, index: RowIndex) -> dict[str, 
     return dict(sorted(roles.items(), key=lambda role: role[1]))
 
 
+def _degree_roles(names: list[str], index: RowIndex) -> dict[str, str]:
+    """Longitude and latitude, if the rows are a scene and the table names them in no more exact way."""
+    found = {role: name for role, spellings in _DEGREES.items() for name in spellings if name in names}
+    dims = {dim.casefold() for dim in index.dims}
+    is_exact = "row" in names or (dims <= set(names) and not (dims <= set(found.values()) and has_geo()))
+    is_on_earth = len(found) == 2 and any(scene.crs for scene in scenes_of(index))
+    return found if is_on_earth and not is_exact else {}
+
+
 def _require_roles(header: Sequence[str], source: Source, index: RowIndex) -> dict[str, int]:
     roles = _roles(header, source, index)
     if roles is None:
         table = source.locate() if source.is_path else "A table of labels"
         place = f"`{source.id_column or 'id'}`"
-        place = place if len(index.dims) == 1 else f"the coordinates {listed(index.dims)}"
+        place = place if len(index.dims) == 1 else f"the coordinates {listed(index.dims)}, or lon and lat"
         found = listed(repr(name[:40]) for name in header) or "none"
         raise InputError(
             f"{table} needs the columns `row` (from 0) or {place}, and "
@@ -119,6 +131,11 @@ def _require_roles(header: Sequence[str], source: Source, index: RowIndex) -> di
 def _entries(columns: Columns, index: RowIndex, blanks: Blanks, where: Where) -> Entries:
     classes = np.fromiter(columns["class"], object, len(columns["class"]))
     blanks.vet(count(classes))
+    if columns.keys() >= _DEGREES.keys():
+        require_geo("A table of longitudes and latitudes")
+        return reader("labels.geometries:from_degrees")(
+            *(columns[role] for role in _DEGREES), classes, index, where
+        )
     rows = _find_rows(columns, index, where)
     for i in np.flatnonzero(rows < 0):
         raise InputError(f"{where(i)}: the class {classes[i]!r} has no row or id beside it.")
