@@ -39,7 +39,7 @@ class Quiet(SimpleHTTPRequestHandler):
         content = Path(self.translate_path(self.path)).read_bytes()
         self.send_response(206)
         self.end_headers()
-        return self.wfile.write(content[int(first) : int(last) + 1])
+        return self.wfile.write(content[int(first) : int(last) + 1] if first else content[-int(last) :])
 
     def log_message(self, *args):
         pass

@@ -14,7 +14,7 @@ from hidegl_dask.passes import partition
 from hidegl_dask.passes.tasks import fetch, sealed, task
 from hidegl_dask.reading.features import blocks, columns
 from hidegl_dask.reading.features.arrays import open_array, open_matrix
-from hidegl_dask.reading.features.blocks import SPARSE_ADVICE, Features, Request
+from hidegl_dask.reading.features.blocks import Features, Request
 from hidegl_dask.reading.features.columns import Choice, Kind
 from hidegl_dask.storage.row_index import RowIndex, as_ids
 from hidegl_dask.storage.source import Source, option
@@ -102,7 +102,7 @@ def _choose(frame: Any, source: Source, request: Request) -> Choice:
     columns.check_distinct(names := frame.columns.tolist())
     dtypes = frame.dtypes.tolist()
     if any(isinstance(dtype, pd.SparseDtype) for dtype in dtypes):
-        raise InputError(f"Sparse input is not supported. {SPARSE_ADVICE}")
+        raise InputError("Give the numbers of a sparse frame as a SciPy matrix, with frame.sparse.to_coo().")
     kinds = {
         n: "number" if t.kind in "biufc" else _kind(frame[n]) for n, t in zip(names, dtypes, strict=True)
     }
