@@ -20,6 +20,7 @@ from hidegl_dask.storage.row_index import Column, RowIndex, as_ids
 
 # Narrow, tall chunks would make one load the whole array. Past this many blocks, they are decoded again.
 MAX_BLOCKS_PER_LOAD = 4
+SPARSE_ADVICE = "Give its numbers as a SciPy matrix, with frame.sparse.to_coo()."
 _PYTHON_STRING_BYTES = 64
 _ID_BLOCK_BYTES = 2**24
 _SAMPLED_FILES, _SAMPLED_WINDOWS, _WINDOW_BYTES = 16, 32, 2**15
