@@ -4,6 +4,7 @@ import pickle
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 import zarr
@@ -189,3 +190,38 @@ def test_progress_is_told_stage_by_stage(capsys):
     assert not capsys.readouterr().err
     HiDeGL(verbose=True).fit(*blobs()[:2])
     assert "40 rows, 2 labels" in capsys.readouterr().err
+
+
+def test_score_weighs_the_labelled_rows():
+    X, y, truth = blobs()
+    model, weights = HiDeGL().fit(X, y), np.r_[np.full(10, np.nan), 4, np.ones(29)]
+    truth[:10], truth[10] = -1, 1
+    assert model.score(X, truth, sample_weight=weights) == pytest.approx(29 / 33)
+    for bad, message in (weights[1:], "39 numbers"), (-weights, "not negative"):
+        with pytest.raises(InputError, match=message):
+            model.score(X, truth, bad)
+
+
+@pytest.mark.parametrize("change", [{"variant": "nonsense"}, {"damping": 2}, {"n_anchors": 3}])
+def test_evaluate_checks_settings_that_were_changed_after_the_fit(change):
+    model = HiDeGL().fit(blobs()[0], {0: 1, 1: 1, 20: 2, 21: 2}).set_params(**change)
+    with pytest.raises(InputError):
+        model.evaluate()
+
+
+def test_suggestions_keep_their_ids_through_a_sort():
+    X, _, _ = blobs()
+    rows = HiDeGL().fit(pd.DataFrame(X, [f"r{row}" for row in range(40)])).suggest(8)
+    ordered = np.sort(rows)[::-1]
+    rows.sort()
+    for each in (rows, ordered):
+        assert each.ids.tolist() == [f"r{row}" for row in each]
+
+
+def test_labels_that_cannot_be_used_leave_the_graph():
+    X, y, truth = blobs()
+    X[5] = np.nan
+    model = HiDeGL()
+    with pytest.raises(InputError, match="has any features"):
+        model.fit(X, {5: 0, 39: 1})
+    np.testing.assert_array_equal(model.relabel(y).transduction_[6:], truth[6:])

@@ -1,5 +1,6 @@
 import json
 import shutil
+from contextlib import nullcontext, suppress
 
 import dask
 import numpy as np
@@ -12,7 +13,7 @@ from scipy import sparse
 
 from hidegl_dask.errors import InputError
 from hidegl_dask.reading import open_features
-from hidegl_dask.writing import open_model, save_model
+from hidegl_dask.writing import model_store, open_model, save_model
 
 
 def batch(seed):
@@ -156,3 +157,57 @@ def test_what_is_not_a_model_of_this_version_is_refused(model, tmp_path):
             open_model(tmp_path / path)
     with pytest.raises(InputError, match="never replaced"):
         save_model(tmp_path / "x.zarr", {}, overwrite=True)
+
+
+def test_zarrs_default_format_does_not_matter(model):
+    with zarr.config.set({"default_zarr_format": 2}):
+        save_model(model, {"round": np.arange(2)}, batches=batches(3), overwrite=True)
+        assert_batches(open_model(model).batches, 3)
+    assert_batches(open_model(model).batches, 3)
+
+
+def test_no_flipped_bit_in_the_root_changes_the_model_unnoticed(model):
+    good, expected = (model / "zarr.json").read_bytes(), open_model(model)
+    for place in np.flatnonzero(np.frombuffer(good, np.uint8) > 32):
+        bad = bytearray(good)
+        bad[place] ^= 1 << place % 3
+        (model / "zarr.json").write_bytes(bad)
+        with suppress(InputError):
+            opened = open_model(model)
+            assert (opened.state, opened.parts, opened.version) == (expected.state, expected.parts, 3)
+
+
+@pytest.mark.parametrize("step", ["write_part", "_commit", "_sweep"])
+@pytest.mark.parametrize("is_new", [False, True])
+def test_of_two_saves_at_once_the_later_wins_whole(model, monkeypatch, step, is_new):
+    """It runs from start to end just before one step of the earlier, and wants a part of the old model."""
+    path, real = model.with_name("new") if is_new else model, getattr(model_store, step)
+
+    def overtaken(*args):
+        monkeypatch.setattr(model_store, step, real)
+        save_model(path, {"by": "later"}, batches=batches(2, 4), overwrite=True)
+        return real(*args)
+
+    monkeypatch.setattr(model_store, step, overtaken)
+    has_committed = step == "_sweep"
+    with nullcontext() if has_committed else pytest.raises(InputError, match="Another run"):
+        save_model(path, {"by": "earlier"}, batches=batches(3), overwrite=True)
+    assert open_model(path).state == {"by": "later"}
+    assert_batches(open_model(path).batches, 2, 4)
+
+
+def test_a_save_may_insist_on_the_model_that_it_replaces(model):
+    seen = open_model(model).revision
+    newer = save_model(model, {"round": 2}, replaces=seen, overwrite=True)
+    with pytest.raises(InputError, match="Another run"):
+        save_model(model, {"round": 3}, replaces=seen, overwrite=True)
+    assert open_model(model).revision == newer
+
+
+def test_a_journal_outlives_saves_under_its_name_only(model):
+    model_store.add_to_journal(model, "mine", {"rows": np.array([[3, 4]], np.int32)})
+    save_model(model, {}, journal="mine", overwrite=True)
+    (entry,) = open_model(model).journal("mine")
+    assert_array_equal(entry["rows"], np.array([[3, 4]], np.int32), strict=True)
+    save_model(model, {}, journal="another", overwrite=True)
+    assert open_model(model).journal("mine") == []
