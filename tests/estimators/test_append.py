@@ -1,5 +1,8 @@
 """More rows for a fitted or saved model."""
 
+import runpy
+from pathlib import Path
+
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -176,3 +179,9 @@ def test_the_command_appends_and_the_loop_goes_on(tmp_path, monkeypatch):
     for features in ("old.parquet", "new.parquet"):
         hidegl(f"label {features} first.csv next.csv --model m.zarr -o all.csv --overwrite")
         assert_array_equal(pd.read_csv("all.csv")["label"], truth)
+
+
+def test_the_example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "growing.py"))
+    assert_array_equal(pd.read_csv("classes.csv")["label"], example["truth"])
