@@ -73,7 +73,8 @@ def test_anchors_of_an_old_checkpoint_can_place_rows(lacks):
     old = to_record(structure.graph.anchor_tree)
     old = {key: value for key, value in old.items() if key not in lacks} | {"recipe": old["settings"]}
     del old["settings"]
-    record = upgrade({"anchors": {"backbone": old}}, 1 if lacks else 2)["anchors"]["anchor_tree"]
+    anchors = {"origin": to_record(structure.origin), "backbone": old}
+    record = upgrade({"anchors": anchors}, 1 if lacks else 2)["anchors"]["anchor_tree"]
     anchor_tree, points = from_record(AnchorTree, record), structure.projection.apply(X)
     np.testing.assert_allclose(anchor_tree.points(anchor_tree.place(points)), points.coordinates, atol=0.03)
 

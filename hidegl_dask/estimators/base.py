@@ -67,10 +67,9 @@ class Estimator(ABC):
             features = inputs.open_for(run.limits, X, y)
             origin = inputs.origin_of(X, features)
             settings = replace(settings, context=settings.context and bool(map_axes(origin.row_dims)))
-            state = run.resume(checkpoint, origin, settings, overwrite)
-            labels = (
-                None if y is None else self._read_labels(y, state.rows.index if state else features.index)
-            )
+            state = run.resume(checkpoint, features, origin, settings, overwrite)
+            index = replace(state.rows.index, columns=features.index.columns) if state else features.index
+            labels = None if y is None else self._read_labels(y, index)
             run.require_memory(features, labels, settings, state)
 
         if state is None:

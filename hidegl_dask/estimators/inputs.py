@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from hidegl_dask.errors import InputError
+from hidegl_dask.estimators.migrations import has_old_fingerprint
 from hidegl_dask.estimators.settings import MAX_FEATURES
 from hidegl_dask.estimators.state import Origin
 from hidegl_dask.passes.memory import WorkerLimits, block_growth, this_machine, worker_limits
 from hidegl_dask.passes.partition import spans
 from hidegl_dask.reading import Features, FeatureSchema, Source, open_features, read_columns
-from hidegl_dask.reading.features.schema import Axis
 from hidegl_dask.storage.source import as_source, as_tuple
+
+MAX_SPARSE_FEATURES = 2**20
 
 
 def open_for(limits: WorkerLimits, X: Any, y: Any = None, fitted: FeatureSchema | None = None) -> Features:
@@ -29,8 +31,7 @@ def open_for(limits: WorkerLimits, X: Any, y: Any = None, fitted: FeatureSchema 
 def open_like(origin: Origin, X: Any, estimator: str) -> Features:
     """New rows, which must have the features of the fitted ones."""
     limits = this_machine() if isinstance(X, np.ndarray) else worker_limits()
-    axis = Axis("feature", origin.n_features, origin.feature_names)
-    features = open_for(limits, X, fitted=FeatureSchema((axis,), origin.row_dims))
+    features = open_for(limits, X, fitted=origin.schema)
     if features.n_features != origin.n_features:
         raise InputError(
             f"X has {features.n_features} features, but {estimator} is expecting "
@@ -43,9 +44,9 @@ def origin_of(X: Any, features: Features, fewest_rows: int = 2) -> Origin:
     index = features.index
     if index.n_rows < fewest_rows:
         raise InputError(f"X has {index.n_rows} sample(s), and a graph needs at least 2 rows.")
-    if features.n_features > MAX_FEATURES:
+    if features.n_features > (limit := MAX_SPARSE_FEATURES if features.is_sparse else MAX_FEATURES):
         raise InputError(
-            f"X has {features.n_features:,} features; the limit is {MAX_FEATURES:,}. Are its axes swapped?"
+            f"X has {features.n_features:,} features; the limit is {limit:,}. Are its axes swapped?"
         )
     return Origin(
         index.n_rows,
@@ -56,6 +57,7 @@ def origin_of(X: Any, features: Features, fewest_rows: int = 2) -> Origin:
         features.fingerprint(),
         tuple(features.notes()),
         _reading_options(X),
+        features.schema,
     )
 
 
@@ -74,11 +76,10 @@ def columns_of(origin: Origin, names: Sequence[str], positions: np.ndarray) -> d
 def _columns_of_piece(origin: Origin, names: Sequence[str], positions: np.ndarray) -> dict[str, np.ndarray]:
     if not origin.reading:
         raise InputError("This model was not fitted to a path or URL, so it has no other columns to show.")
-    source = Source(**origin.reading)
-    columns = read_columns(source, names, positions)
-    if open_for(worker_limits(), source).fingerprint() != origin.fingerprint:
+    features = open_for(worker_limits(), Source(**origin.reading), fitted=origin.schema)
+    if features.fingerprint() != origin.fingerprint and not has_old_fingerprint(origin, features):
         raise InputError(f"{origin.location} has changed since the model was built from it. Build it again.")
-    return columns
+    return read_columns(features, names, positions)
 
 
 def _reading_options(X: Any) -> dict[str, Any]:

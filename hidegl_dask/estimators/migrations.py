@@ -4,6 +4,7 @@ Format 1 has no offsets. With zeros in their place each row stands at Z·C, and 
 Format 2 took its keys from the dataclasses of release 0.2.0, whose pickles hold those dataclasses themselves.
 """
 
+import hashlib
 import sys
 from dataclasses import is_dataclass
 from importlib import import_module
@@ -13,16 +14,18 @@ from typing import Any
 import numpy as np
 
 from hidegl_dask.estimators.schema import Record, from_record, to_record
-from hidegl_dask.estimators.state import Structure
+from hidegl_dask.estimators.state import Origin, Structure
 from hidegl_dask.maths.anchoring.offsets import spread_of
 from hidegl_dask.maths.inference.scores import Scores
 from hidegl_dask.maths.trust.groups import Seeds
 from hidegl_dask.maths.trust.novelty import Novelty, measure_novelty
 from hidegl_dask.maths.trust.shortlist import anchor_classes
 from hidegl_dask.passes.classifying import Tally
-from hidegl_dask.reading import FeatureSchema, RowIndex
+from hidegl_dask.reading import Features, FeatureSchema, RowIndex
 from hidegl_dask.reading.features.schema import Axis
+from hidegl_dask.storage.location import Snapshot, Zipped
 from hidegl_dask.storage.row_index import Grid
+from hidegl_dask.storage.source import as_tuple
 
 _PICKLED_PARTS = {
     "estimators.fitted": "Origin Structure Inference Answer",
@@ -41,6 +44,8 @@ _PICKLED_PARTS = {
     "maths.trust.novelty": "Novelty",
 }
 _PICKLED_AND_MOVED: dict[str, list[type]] = {"passes.judging": [Tally], "reading.index": [RowIndex, Grid]}
+_OLD_AXIS = "features of 0.2.0"
+_OLD_STAMPS = ("size", "mtime", "ETag", "etag", "LastModified", "last_modified", "generation")
 
 
 def upgrade(stored: Record, version: int) -> Record:
@@ -48,7 +53,10 @@ def upgrade(stored: Record, version: int) -> Record:
     if version >= 3:
         return stored
     if anchors := stored.get("anchors"):
-        return {"anchors": anchors | {"anchor_tree": _anchor_tree(anchors["backbone"])}}
+        return {
+            "anchors": anchors
+            | {"origin": _origin(anchors["origin"]), "anchor_tree": _anchor_tree(anchors["backbone"])}
+        }
     model = stored["model"]
     state = _state(model["structure"], model["answer"]) | {"history": {"suggested": stored["suggested"]}}
     return {
@@ -80,6 +88,36 @@ def upgrade_pickle(attributes: Record) -> Record:
     return kept
 
 
+def has_old_fingerprint(origin: Origin, features: Features, sizes: tuple[int, ...] | None = None) -> bool:
+    """Whether these are the features, in blocks of `sizes`, that release 0.2.0 built a model from.
+
+    Its digest was blind to changes in a zip or on a web server, so it is not trusted there.
+    """
+    store, is_as_wide = features.store, features.n_features == origin.n_features
+    if store is None or store.is_web or isinstance(store, Zipped) or not is_as_wide:
+        return False
+    if origin.schema.axes[0].name != _OLD_AXIS:
+        return False
+
+    def listing(files: Snapshot) -> dict[str, str]:
+        place = files.location
+        if place.is_local and "" not in files.stamps:
+            return files.stamps
+        found, start = place.fs.find(place.path, detail=True), len(place.path) + 1
+        return {
+            path[start:]: " ".join(str(found[path].get(s)) for s in _OLD_STAMPS) for path in sorted(found)
+        }
+
+    names = ("key", "id_column", "columns", "feature_dim", "nodata")
+    options = repr([list(map(str, as_tuple(origin.reading.get(name)))) for name in names])
+    layout = (sizes or features.index.sizes, features.index.dims, origin.feature_names)
+    members = {each.location.url.removeprefix(store.url).strip("/"): listing(each) for each in features.files}
+    return (
+        hashlib.sha256(repr((str(store), options, layout, members)).encode()).hexdigest()
+        == origin.fingerprint
+    )
+
+
 def accept_old_pickles() -> None:
     """Let `pickle.load` find the names of release 0.2.0. It imports an estimator before any of its parts."""
     for module, names in _PICKLED_PARTS.items():
@@ -92,7 +130,8 @@ def accept_old_pickles() -> None:
 def _state(structure: Record, answer: Record | None) -> Record:
     graph = structure["graph"] | {"anchor_tree": _anchor_tree(structure["graph"]["backbone"])}
     built = from_record(
-        Structure, {"origin": structure["origin"], "projection": structure["projection"], "graph": graph}
+        Structure,
+        {"origin": _origin(structure["origin"]), "projection": structure["projection"], "graph": graph},
     )
     solution = answer and answer | answer["inference"] | {"novelty": to_record(_novelty(built, answer))}
     return {"structure": to_record(built), "solution": solution}
@@ -106,10 +145,15 @@ def _novelty(structure: Structure, answer: Record) -> Novelty:
     return measure_novelty(graph, structure.diffusion_map.walk, structure.hierarchies, given, seeds)
 
 
+def _origin(origin: Record) -> Record:
+    described = (origin[key] for key in ("n_features", "feature_names", "row_dims"))
+    return origin | {"schema": to_record(_schema(*described, is_stored=bool(origin["location"])))}
+
+
 def _schema(n_features: int, names: Any, row_dims: Any, is_stored: bool) -> FeatureSchema:
     """Release 0.2.0 applied a scale_factor only to cubes in a store."""
     was_unpacked = is_stored and tuple(row_dims) != ("row",)
-    axis = Axis("feature", n_features, names and tuple(names))
+    axis = Axis(_OLD_AXIS, n_features, names and tuple(names))
     return FeatureSchema((axis,), tuple(row_dims), chosen={} if was_unpacked else {"values": "as stored"})
 
 

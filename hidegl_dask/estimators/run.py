@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeVar
 
 from hidegl_dask.errors import InputError
 from hidegl_dask.estimators import persistence
+from hidegl_dask.estimators.migrations import has_old_fingerprint
 from hidegl_dask.estimators.persistence import SavedAnchors, SavedModel
 from hidegl_dask.estimators.state import Origin, Solution, State
 from hidegl_dask.maths.anchoring.settings import GraphSettings
@@ -76,7 +77,9 @@ class Run:
             )
         return solution
 
-    def resume(self, path: Any, origin: Origin, settings: GraphSettings, overwrite: bool) -> State | None:
+    def resume(
+        self, path: Any, features: Features, origin: Origin, settings: GraphSettings, overwrite: bool
+    ) -> State | None:
         """Take up what `path` holds, and return its graph if that is finished."""
         if path is None:
             return None
@@ -89,7 +92,7 @@ class Run:
         saved, self._revision = persistence.open_if_there(path)
         if saved is None:
             return None
-        if fault := _difference(saved, origin, settings):
+        if fault := _difference(saved, features, origin, settings):
             if not overwrite:
                 raise InputError(
                     f"{path} was built {fault}.\n"
@@ -115,8 +118,13 @@ class Run:
         self._revision = persistence.save(self._path, saved, overwrite=True, replaces=self._revision)
 
 
-def _difference(saved: SavedAnchors | SavedModel, origin: Origin, settings: GraphSettings) -> str | None:
-    if not saved.origin.holds(origin):
+def _difference(
+    saved: SavedAnchors | SavedModel, features: Features, origin: Origin, settings: GraphSettings
+) -> str | None:
+    sizes = saved.state.rows.index.sizes if isinstance(saved, SavedModel) else None
+    if not saved.origin.holds(origin) and not (
+        saved.origin.reading == origin.reading and has_old_fingerprint(saved.origin, features, sizes)
+    ):
         return "from other features, or they have changed since"
     for name, value in vars(saved.anchor_tree.settings).items():
         if value != getattr(settings, name):

@@ -29,6 +29,7 @@ from hidegl_dask.maths.trust.hierarchy import Hierarchies, build_hierarchies
 from hidegl_dask.maths.trust.holdout import HeldOut
 from hidegl_dask.maths.trust.novelty import Novelty
 from hidegl_dask.maths.trust.survey import Estimate
+from hidegl_dask.reading.features.schema import Axis, FeatureSchema
 
 T = TypeVar("T")
 Record = dict[str, Any]
@@ -39,7 +40,10 @@ KEYS: dict[type, str] = {
     Audit: "rows strata sizes n_rows",
     # From the features
     Structure: "origin projection graph diffusion_map hierarchies",
-    Origin: "n_rows n_features feature_names row_dims location fingerprint notes reading appended n_late",
+    Origin: "n_rows n_features feature_names row_dims schema location fingerprint notes reading "
+    "appended n_late",
+    FeatureSchema: "axes row_dims nodata chosen",
+    Axis: "name size labels kind",
     Projection: "cleaning scaling prototypes axes depth logarithms context",
     Context: "axes steps edge side line spot",
     Cleaning: "offset bounds",

@@ -21,7 +21,7 @@ from hidegl_dask.maths.trust.holdout import HeldOut
 from hidegl_dask.maths.trust.novelty import Novelty
 from hidegl_dask.passes.batches import Batches
 from hidegl_dask.passes.tasks import constant, is_gone, keep
-from hidegl_dask.reading import Labels, RowIndex
+from hidegl_dask.reading import FeatureSchema, Labels, RowIndex
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class Origin:
     notes: tuple[str, ...]
     reading: dict[str, Any] = field(default_factory=dict)
     """The arguments of its `Source`."""
+    schema: FeatureSchema = field(default_factory=FeatureSchema)
+    """The features' names and how they were read, by which new rows are lined up."""
     appended: tuple["Origin", ...] = ()
     """Those whose rows follow. `n_rows` and `notes` include theirs."""
     n_late: int = 0

@@ -219,13 +219,15 @@ class Zipped(Location):
         return FsspecStore(AsyncFileSystemWrapper(self.fs, asynchronous=True), read_only=True, path=self.path)
 
     def stamps(self, names: Iterable[str]) -> dict[str, str]:
-        """The zip's table of contents is cached, so it speaks only for a zip that is as it was."""
-        return super().stamps(names) if self._archive.stamps([""]).get("") == self._version else {}
+        """A remote zip's table of contents is read once, so it speaks only for a zip that is as it was."""
+        is_current = self._archive.is_local or self._archive.stamps([""]).get("") == self._version
+        return super().stamps(names) if is_current else {}
 
     def _resolved(self) -> tuple[Any, str]:
         inner = f"{self._wrapper}{self.url.removeprefix(self._archive.url)}".strip("/")
         # Places in one version of a zip share its open file, but never across a fork.
-        opened = _open_zips(self._archive.url, self._version, os.getpid())
+        version = Path(self._archive.url).stat().st_ctime_ns if self._archive.is_local else self._version
+        opened = _open_zips(self._archive.url, version, os.getpid())
         if not opened:
             from fsspec.implementations.zip import ZipFileSystem
 
