@@ -14,11 +14,18 @@ from hidegl_dask.cli.running import open_saved, running
 @click.argument("labels", nargs=-1, required=True)
 @options.output
 @click.option(
+    "--corrections",
+    multiple=True,
+    metavar="LABELS",
+    help="Labels that overrule the earlier ones. Repeatable.",
+)
+@click.option(
     "--model", "model_path", metavar="PATH", help="Save the model here; resume or reuse what is there."
 )
 @click.option(
     "--report", metavar="FILE.html", help="Also write a page with a map, scores and what to label next."
 )
+@options.show
 @options.graph
 @options.class_prior
 @options.columns
@@ -30,8 +37,10 @@ def label(
     features: str,
     labels: tuple[str, ...],
     output: str,
+    corrections: tuple[str, ...],
     model_path: str | None,
     report: str | None,
+    show: tuple[str, ...],
     graph: Options,
     class_prior: Any,
     result: Options,
@@ -52,22 +61,23 @@ def label(
         from hidegl_dask.reading import Source
         from hidegl_dask.writing import check_target
 
-        check_target(output, inputs=[features, *labels, model_path], overwrite=overwrite)
+        check_target(output, inputs=[features, *labels, *corrections, model_path], overwrite=overwrite)
         if model_path is not None:
-            check_target(model_path, inputs=labels, overwrite=True, kind="model")
+            check_target(model_path, inputs=[*labels, *corrections], overwrite=True, kind="model")
             graph, reading = _with_saved_options(model_path, features, graph, reading)
         if report is not None:
             from hidegl_dask.report import check_report, write_report
 
-            check_report(report, [features, *labels, model_path, output], overwrite=overwrite)
+            check_report(report, [features, *labels, *corrections, model_path, output], overwrite=overwrite)
         model = PlainHiDeGL(**graph, class_prior=class_prior)
         tables = [Source(path, **labelling) for path in labels]
+        tables += [Source(path, overrule=True, **labelling) for path in corrections]
         model.fit(Source(features, **reading), tables, checkpoint=model_path, overwrite=overwrite)
         announce("writing")
         summary = model.write(output, **result, overwrite=overwrite)
         if report is not None:
             announce("reporting")
-            write_report(model, report, overwrite=overwrite)
+            write_report(model, report, show, overwrite=overwrite)
             if model_path is not None:  # so that it remembers the rows that the report suggests
                 model.save_history(model_path)
     click.echo(f"{summary}\nWrote {output}" + (f" and {report}" if report else ""))

@@ -15,9 +15,6 @@ _SUSPECTS_SHOWN = 15
 
 _model = click.argument("model_path", metavar="MODEL")
 _table = click.option("-o", "--output", required=True, metavar="FILE.csv", help="The table to fill in.")
-_show = click.option(
-    "--show", multiple=True, metavar="COLUMN", help="Add this column of the features. Repeatable."
-)
 _overwrite = click.option(
     "--overwrite", is_flag=True, help="Replace an earlier table that no one has filled in."
 )
@@ -33,7 +30,7 @@ def _count(default: int) -> Callable:
 @_model
 @_count(20)
 @_table
-@_show
+@options.show
 @options.cluster
 @_overwrite
 def suggest(
@@ -63,7 +60,7 @@ def suggest(
 @_model
 @_count(300)
 @_table
-@_show
+@options.show
 @click.option(
     "--seed", type=click.IntRange(0), help="The same seed draws the same rows.  [default: new rows]"
 )
@@ -102,13 +99,14 @@ def audit(
 @click.option(
     "--test", multiple=True, metavar="LABELS", help="Score on an audit, or on labels of other rows."
 )
-@_show
+@options.show
 @click.option(
     "--suspects",
     "output",
     metavar="FILE.csv",
     help="Write the suspect labels as a table to fill in, for hidegl label --corrections.",
 )
+@options.labels
 @options.cluster
 @_overwrite
 def evaluate(
@@ -116,6 +114,7 @@ def evaluate(
     test: tuple[str, ...],
     show: tuple[str, ...],
     output: str | None,
+    labelling: Options,
     cluster: Options,
     overwrite: bool,
 ) -> None:
@@ -128,7 +127,7 @@ def evaluate(
             _check_table(model, model_path, output, overwrite)
         announce("evaluating")
         suspects = model.suspects_table(show)
-        evaluation = model.evaluate([Source(path) for path in test] or None, warn=False)
+        evaluation = model.evaluate([Source(path, **labelling) for path in test] or None, warn=False)
         if output is not None:
             _write_to_fill_in(output, suspects, overwrite)
     click.echo(f"{evaluation}\n")

@@ -141,3 +141,9 @@ output = click.option(
 overwrite = click.option(
     "--overwrite", is_flag=True, help="Replace an earlier result, or a model that is stale."
 )
+show = click.option(
+    "--show",
+    multiple=True,
+    metavar="COLUMN",
+    help="Show this column of the features beside each row. Repeatable.",
+)

@@ -319,6 +319,10 @@ class Estimator(ABC):
         """`suspects` in the form of `suggestions_table`, with the class that the other labels point to."""
         return suggestions.suspects_table(self._with_rows_kept(), self._method(), show)
 
+    def groups_table(self, n: int, show: Sequence[str] = ()) -> suggestions.Table:
+        """The typical rows of the `n` largest `unlabelled_groups`, in the form of `suggestions_table`."""
+        return groups.groups_table(self._fitted, n, show)
+
     def save_history(self, path: Any, *, storage_options: Any = None) -> None:
         """Add the rows that were handed out to the model saved at `path`. Its labels stay as they are."""
         persistence.save_history(path, self._fitted, storage_options)

@@ -1,5 +1,6 @@
 """The groups of rows that no label speaks for, as users see them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from hidegl_dask.estimators.positions import positions_of
 from hidegl_dask.estimators.results import Results
 from hidegl_dask.estimators.state import State
+from hidegl_dask.estimators.suggestions import Table, rows_table
 from hidegl_dask.maths.trust.groups import gather
 from hidegl_dask.maths.trust.shortlist import anchor_classes
 from hidegl_dask.passes.classifying import NovelRows
@@ -62,3 +64,19 @@ def groups_frame(state: State, results: Results) -> Any:
         "class": [group.given for group in groups],
     }
     return data_frame(columns, range(len(groups)), "group")
+
+
+def groups_table(state: State, most: int, show: Sequence[str]) -> Table:
+    """A line for each typical row of the largest groups."""
+    groups = unlabelled_groups(state, state.results.tally().by_anchor, state.rows.index)[:most]
+    lines = [(number, group, row) for number, group in enumerate(groups, 1) for row in group.typical_rows]
+    if not lines:
+        return {}
+    numbers, owners, rows = zip(*lines, strict=True)
+    heads = {
+        "group": numbers,
+        "size": [each.size for each in owners],
+        "given": [each.given for each in owners],
+    }
+    positions = positions_of(state.rows.index.rows(rows), state.rows.index)
+    return rows_table(state, positions, show, {name: np.array(column) for name, column in heads.items()})

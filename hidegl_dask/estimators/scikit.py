@@ -1,5 +1,6 @@
 """The public estimators: each method with scikit-learn's conventions."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -28,9 +29,19 @@ class _Conventions(ClassifierMixin, BaseEstimator):
         """Draw the anchors and their tree, coloured by class, and return the matplotlib axes."""
         return _report().plot(self, ax)
 
-    def report(self: Any, path: Any, *, overwrite: bool = False, storage_options: Any = None) -> None:
-        """Write one HTML page with the map, class sizes, confidence, scores, suspects and suggestions."""
-        _report().write_report(self, path, overwrite=overwrite, storage_options=storage_options)
+    def report(
+        self: Any,
+        path: Any,
+        *,
+        show: Sequence[str] = (),
+        overwrite: bool = False,
+        storage_options: Any = None,
+    ) -> None:
+        """Write one HTML page with the map, classes, groups with no label, scores, suspects and suggestions.
+
+        `show` names columns of the features, such as a text, to put beside each row that the page lists.
+        """
+        _report().write_report(self, path, show, overwrite=overwrite, storage_options=storage_options)
 
     def _repr_html_(self: Any) -> str:
         return _report().notebook_display(self) if self._state else estimator_html_repr(self)

@@ -30,8 +30,10 @@ def suggest(state: State, count: int) -> np.ndarray:
     solution, cache = state.solution, state.rows
     known, batches = solution.known if solution else NONE_KNOWN, cache.placements
     size = max(len(state.structure.graph.anchors), 2 * count, _SMALLEST_POOL)
+    # An audit stays fair only while the model does not learn from its rows.
+    barred = np.unique(np.concatenate([known.rows, *(audit.rows for audit in state.history.audits)]))
     pools = [
-        task(pool_of, part, start, known.within(start, stop).rows, size)
+        task(pool_of, part, start, barred[slice(*barred.searchsorted((start, stop)))] - start, size)
         for part, (start, stop) in zip(batches.parts, batches.bounds(), strict=True)
     ]
     labelled = batches.take(known.rows) if solution else None
@@ -49,19 +51,16 @@ def suspects(state: State, infer: Infer, count: int | None) -> tuple[np.ndarray,
     return positions, classes[own.known.codes[listed]], classes[held_out.predicted[listed]]
 
 
-def rows_table(state: State, positions: np.ndarray, show: Sequence[str] = ()) -> Table:
-    """These rows as columns for a person, with the columns `show` of the features."""
-    table = identify(positions, state.rows.index)
+def rows_table(state: State, positions: np.ndarray, show: Sequence[str], facts: Table | None = None) -> Table:
+    """These rows as columns for a person: where they are, any `facts`, and the features' columns `show`."""
+    table = identify(positions, state.rows.index) | (facts or {})
     shown = columns_of(state.structure.origin, as_tuple(show), table["row"]) if show else {}
     return table | {unreserved(name, table): values for name, values in shown.items()}
 
 
 def suspects_table(state: State, infer: Infer, show: Sequence[str]) -> Table:
     positions, given, likely = suspects(state, infer, None)
-    table = rows_table(state, positions, show)
-    names = list(identify(positions, state.rows.index))
-    # The columns that are shown come last, where a terminal has room for long text.
-    return {name: table[name] for name in names} | {"labelled": given, "looks like": likely} | table
+    return rows_table(state, positions, show, {"labelled": given, "looks like": likely})
 
 
 def _choose(

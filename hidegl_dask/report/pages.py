@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from hidegl_dask.writing import check_target, write_text
 _CLASSES_IN_REPORT = 60
 _CLASSES_IN_NOTEBOOK = 12
 _SUSPECTS_LISTED = 15
+_GROUPS_LISTED = 8
 _ROWS_SUGGESTED = 10
 
 _templates = Environment(
@@ -33,8 +34,11 @@ def check_report(path: Any, inputs: Iterable[Any], **options: Any) -> None:
         raise InputError(f"The report {target} must end in .html.")
 
 
-def write_report(model: Estimator, path: Any, **options: Any) -> None:
-    """One page that needs no other file, network or script. The options are those of `write_text`."""
+def write_report(model: Estimator, path: Any, show: Sequence[str] = (), **options: Any) -> None:
+    """One page that needs no other file, network or script. The options are those of `write_text`.
+
+    The columns `show` of the features stand beside each row that it names.
+    """
     check_report(path, [model.overview().origin.location], **options)
     summary = model.summary()
     page = _templates.get_template("report.html").render(
@@ -44,8 +48,10 @@ def write_report(model: Estimator, path: Any, **options: Any) -> None:
         classes=_largest_classes(model, summary.tally.per_class, _CLASSES_IN_REPORT),
         histogram=model.confidence_histogram().tolist(),
         evaluation=model.evaluate(warn=False),
-        suspects=_as_table(model.suspects_table()),
-        suggestions=_as_table(model.suggestions_table(_ROWS_SUGGESTED)),
+        suspects=_as_table(model.suspects_table(show)),
+        suggestions=_as_table(model.suggestions_table(_ROWS_SUGGESTED, show)),
+        groups=_as_table(model.groups_table(_GROUPS_LISTED, show)),
+        groups_listed=_GROUPS_LISTED,
         suspects_listed=_SUSPECTS_LISTED,
         timings=model.timings_,
     )

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -35,7 +36,7 @@ def built(tmp_path, monkeypatch):
     hidegl("build rows.parquet --id-column name --metric cosine --model model.zarr")
 
 
-def test_the_whole_loop_from_no_labels():
+def test_the_whole_loop_from_no_labels_to_an_audited_result():
     hidegl("suggest model.zarr -n 30 -o first.csv --show text --show class")
     first = fill_in("first.csv")
     assert list(first) == ["row", "id", "text", "input class", "class"]
@@ -51,20 +52,48 @@ def test_the_whole_loop_from_no_labels():
     assert load("model.zarr").metric == "cosine"
 
     output = hidegl("evaluate model.zarr")
-    assert "40 of these 40 labels came from suggest" in output
+    assert "Estimated accuracy of the whole result" in output
     assert "logistic regression" in output
     pd.DataFrame({"id": TABLE["name"], "class": y}).to_csv("truth.csv", index=False)
     right = (pd.read_csv("out.csv")["label"] == y).sum() - 40
     assert right / 560 > 0.9
     assert f"{right / 560:.1%}" in hidegl("evaluate model.zarr --test truth.csv")
 
+    hidegl("audit model.zarr -n 100 -o audit.csv --show text")
+    assert list(fill_in("audit.csv")) == ["row", "id", "text", "class"]
+    hidegl("suggest model.zarr -n 10 -o third.csv")
+    fill_in("third.csv")
+    hidegl("label rows.parquet first.csv second.csv third.csv --model model.zarr -o out.csv --overwrite")
+    output = hidegl("evaluate model.zarr --test audit.csv")
+    low, high = map(float, re.search(r"from the audit: \S+ \((\S+) to (\S+)\)", output).groups())
+    assert 85 < low <= 100 * (pd.read_csv("out.csv")["label"] == y).mean() <= high
+    assert re.search("share +precision +recall", output)
 
-def test_evaluate_names_a_wrong_label_and_the_report_is_written(tmp_path):
+
+def test_a_wrong_label_is_named_with_its_text_and_corrected(tmp_path):
     pd.DataFrame({"row": range(80), "class": [7, *y[1:80]]}).to_csv("labels.csv", index=False)
-    hidegl("label rows.parquet labels.csv --model model.zarr -o out.csv --report report.html")
-    assert "Suspect labels" in (tmp_path / "report.html").read_text()
-    suspects = hidegl("evaluate model.zarr").partition("looks like")[2].splitlines()
-    assert ["0", "0000", "7", "0"] in [line.split() for line in suspects[:4]]
+    label = "label rows.parquet labels.csv --model model.zarr -o out.csv --overwrite"
+    hidegl(f"{label} --report report.html --show text")
+    assert "<td>=1+0</td>" in (tmp_path / "report.html").read_text()
+    output = hidegl("evaluate model.zarr --show text --suspects fixes.csv")
+    assert ["0", "0000", "7", "0", "=1+0"] in [
+        line.split() for line in output.partition("looks like")[2].splitlines()
+    ]
+    fill_in("fixes.csv")
+    assert "--corrections" in hidegl(f"{label} fixes.csv", fails=True)
+    hidegl(f"{label} --corrections fixes.csv")
+    assert pd.read_csv("out.csv")["label"][0] == 0
+
+
+def test_tables_and_settings_survive_a_change_of_row_order():
+    hidegl("suggest model.zarr -n 30 -o first.csv")
+    first = fill_in("first.csv")
+    TABLE[::-1].to_parquet("rows.parquet")
+    hidegl("label rows.parquet first.csv --model model.zarr -o out.csv --overwrite")
+    result = pd.read_csv("out.csv", dtype={"id": str, "name": str})[::-1].reset_index()
+    assert (result["confidence"][first["row"].astype(int)] == 1).all()
+    assert (result["label"] == y).mean() > 0.85
+    assert load("model.zarr").metric == "cosine"
 
 
 def test_an_array_within_an_atlas_is_found_again():

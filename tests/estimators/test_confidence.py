@@ -3,7 +3,7 @@ import pytest
 from sklearn.datasets import load_digits, make_blobs
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.loop import calibration_error
+from benchmarks.loop.truthfulness import calibration_error
 from benchmarks.workloads import draw, hide
 from hidegl_dask import AnchorGraph, HiDeGL
 

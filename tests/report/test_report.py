@@ -56,13 +56,21 @@ def test_the_report_shows_everything_in_a_browser_and_needs_nothing_else(model, 
     assert page.locator("img").evaluate("image => image.naturalWidth") > 500
     assert sorted(column("classes", 1)) == sorted(f"● {name}" for name in NAMES)
     assert sum(map(int, column("classes", 3))) == sum(map(int, column("confidence", 2))) == 700
-    assert f"{model.evaluate().accuracy:.1%}" in column("scores", 2)[0]
+    assert f"{model.evaluate().accuracy:.1%}" in page.locator("#scores").inner_text()
     assert str(ROWS[0]) in column("suspects", 1)[:3]
     assert column("suggestions", 1) == list(map(str, model.suggest(10)))
     assert "solving" in column("timings", 1)
     for width in (1200, 400):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_the_report_lists_a_group_with_no_label(page, tmp_path):
+    model = HiDeGL().fit(X, {row: y[row] for row in draw(y, 10, 0) if y[row] != 6})
+    model.report(path := tmp_path / "report.html")
+    page.goto(path.as_uri())
+    rows = page.locator("#groups td:first-child").all_inner_texts()
+    assert list(y[list(map(int, rows[:3]))]) == [6, 6, 6]
 
 
 def test_a_report_on_a_handful_of_rows_says_what_it_cannot_tell(tmp_path):

@@ -104,4 +104,4 @@ def _unlikeness(
 
 def _standardised(columns: np.ndarray) -> np.ndarray:
     low, middle, high = np.quantile(thinned(columns, 4096), (0.25, 0.5, 0.75), axis=0)
-    return np.clip((columns - middle) / np.maximum(high - low, 0.02), -3, 3)
+    return np.clip((columns - middle) / np.maximum(high - low, 0.02), -4, 4)

@@ -6,14 +6,16 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from hidegl_dask.maths.anchoring.graph import Graph
-from hidegl_dask.maths.numerics.compiled import kernel, plain
+from hidegl_dask.maths.numerics.compiled import kernel, plain, subroutine
+from hidegl_dask.maths.numerics.pruning import strongest
 from hidegl_dask.maths.numerics.sparse import diagonal, multiply, parts
 from hidegl_dask.maths.numerics.threads import spread_over
 
 _DIMENSIONS = 32
 _WALK_STEPS = 5
-_HIERARCHIES = 4
-"""One misplaced merge can hide a group, so several hierarchies vote."""
+_LINKS = 12
+_ANCHORS_IN_ALL = 60_000
+"""One misplaced merge can hide a group, so two to four hierarchies vote: as many as this allows."""
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,10 @@ def build_hierarchies(graph: Graph, walk: csr_array) -> Hierarchies:
     places, rng = _places(graph.anchors, walk), np.random.default_rng(graph.anchor_tree.settings.seed)
     # The tree joins any islands, so that the merging ends at one root.
     tree = 1e-6 * (graph.tree + diagonal(np.ones(len(places))))
-    sizes = (graph.mass + 1e-3) * rng.lognormal(size=(_HIERARCHIES, len(places)))
-    ways = [(graph.overlap + tree, places[:, :0]), (walk + tree, places)]
-    parents = spread_over(lambda turn: agglomerate(*ways[turn % 2], sizes[turn]), range(_HIERARCHIES))
+    count, shared = np.clip(_ANCHORS_IN_ALL // len(places), 2, 4), strongest(graph.overlap, _LINKS)
+    sizes = (graph.mass + 1e-3) * rng.lognormal(size=(count, len(places)))
+    ways = [(shared.maximum(shared.T) + tree, places[:, :0]), (walk + tree, places)]
+    parents = spread_over(lambda turn: agglomerate(*ways[turn % 2], sizes[turn]), range(count))
     return Hierarchies(places, np.stack(parents))
 
 
@@ -126,7 +129,7 @@ def _merge_all(
             new += 1
 
 
-@kernel
+@subroutine
 def _tidy(
     group: int,
     link: int,
@@ -159,7 +162,7 @@ def _tidy(
     return first, last
 
 
-@kernel
+@subroutine
 def _choose(
     group: int,
     link: int,
