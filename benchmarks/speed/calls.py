@@ -1,14 +1,12 @@
 """Small calls, first runs and the published variants."""
 
 import os
-import statistics
 import sys
 import tempfile
-import time
 
 import zarr
 
-from benchmarks.speed.processes import HIDEGL, label, print_header, print_row, run
+from benchmarks.speed.processes import HIDEGL, label, print_header, print_row, run, seconds
 from benchmarks.speed.stores import parser, warped_mnist
 from hidegl_dask import HiDeGL
 from hidegl_dask.estimators.hidegl import VARIANTS
@@ -22,15 +20,6 @@ for _ in range(2):
     HiDeGL(metric="cosine").fit(X, y).transduction_
     print(time.perf_counter() - start)
 """
-
-
-def seconds(call, repeats=1):
-    def once():
-        start = time.perf_counter()
-        call()
-        return time.perf_counter() - start
-
-    return statistics.median(once() for _ in range(repeats))
 
 
 def small_calls(small, large):

@@ -1,9 +1,12 @@
 """Whole commands, timed from outside, with the memory of their process trees."""
 
+import os
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,6 +20,7 @@ HIDEGL = [sys.executable, "-m", "hidegl_dask"]
 @dataclass(frozen=True)
 class Run:
     seconds: float
+    cpu_seconds: float
     tree_mib: int
     """The peak of the resident memory summed over all its processes, sampled ten times a second."""
     driver_mib: int
@@ -28,29 +32,49 @@ class Run:
         return {"start and exit": self.seconds - sum(stages.values()), **stages}
 
 
-def run(command, env=None):
-    with tempfile.TemporaryFile("w+") as log:
-        start, tree, driver = time.perf_counter(), 0, 0
-        process = psutil.Popen(list(map(str, command)), stdout=log, stderr=subprocess.STDOUT, env=env)
-        while process.poll() is None:
+def run(command, env=None, cwd=None):
+    peaks, ended = [0, 0], threading.Event()
+
+    def sample():
+        while not ended.wait(0.1):
             with suppress(psutil.Error):
-                sizes = [member.memory_info().rss for member in (process, *process.children(recursive=True))]
-                tree, driver = max(tree, sum(sizes)), max(driver, sizes[0])
-                process.wait(0.1)
-        seconds = time.perf_counter() - start
+                driver = psutil.Process(process.pid)
+                sizes = [member.memory_info().rss for member in (driver, *driver.children(recursive=True))]
+                peaks[:] = max(peaks[0], sum(sizes) >> 20), max(peaks[1], sizes[0] >> 20)
+
+    with tempfile.TemporaryFile("w+") as log:
+        start, before = time.perf_counter(), sum(os.times()[2:4])
+        process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, env=env, cwd=cwd)
+        threading.Thread(target=sample).start()
+        try:
+            process.wait()
+        finally:
+            ended.set()
+        spent = time.perf_counter() - start, sum(os.times()[2:4]) - before
         log.seek(0)
         output = log.read()
     if process.returncode:
         raise RuntimeError(f"{command} failed:\n{output}")
-    return Run(seconds, tree >> 20, driver >> 20, output)
+    return Run(*spent, *peaks, output)
 
 
-def label(store, *options, env=None):
+def label(store, *options, **place):
     """Run `hidegl label`, and return the run with its accuracy."""
     with tempfile.TemporaryDirectory(dir=store.features.parent) as folder:
         result = f"{folder}/result.zarr"
-        done = run([*HIDEGL, "label", store.features, store.labels, "-o", result, *options], env)
+        done = run([*HIDEGL, "label", store.features, store.labels, "-o", result, *options], **place)
         return done, store.accuracy(result)
+
+
+def seconds(call, repeats=1, clock=time.perf_counter):
+    """The median time of a call in this process."""
+
+    def once():
+        start = clock()
+        call()
+        return clock() - start
+
+    return statistics.median(once() for _ in range(repeats))
 
 
 def print_row(*cells):

@@ -6,7 +6,6 @@ from benchmarks.speed.stores import curved, parser
 MILLION = 1_000_000
 SHAPES = {
     "plain": {"rows": MILLION, "features": 128},
-    "1,000 classes": {"rows": MILLION, "features": 128, "classes": 1000},
     "100,000 labels": {"rows": MILLION, "features": 128, "per_class": 10_000},
     "4,096 features": {"rows": 200_000, "features": 4096},
     "2 features": {"rows": MILLION, "features": 2},

@@ -18,9 +18,12 @@ class Store:
     labels: Path
 
     def accuracy(self, result):
-        truth, stored = np.load(self.truth), zarr.open_group(result, mode="r")
+        stored = zarr.open_group(result, mode="r")
+        return self.accuracy_of(stored["class"][:][stored["label"][:]])
+
+    def accuracy_of(self, classes):
         rows = np.loadtxt(self.labels, int, delimiter=",", skiprows=1)[:, 0]
-        return accuracy(stored["class"][:][stored["label"][:]], truth, rows)
+        return accuracy(classes, np.load(self.truth), rows)
 
 
 def parser(description):
@@ -32,6 +35,7 @@ def parser(description):
 
 def stored(scratch, name, write, per_class=10):
     """The store called `name`. If it is new, `write(path)` makes it and returns its classes."""
+    scratch = scratch.resolve()
     store = Store(scratch / f"{name}.zarr", scratch / f"{name}-y.npy", scratch / f"{name}-{per_class}.csv")
     scratch.mkdir(parents=True, exist_ok=True)
     if not store.truth.exists():
@@ -47,23 +51,24 @@ def warped_mnist(scratch, data, copies):
     return stored(scratch, f"mnist-{copies}", lambda path: warped_store(path, *load("mnist", data), copies))
 
 
-def mixed_text(scratch, data, copies):
-    """Text embeddings, each moved part of the way to one of its nearest neighbours, with a little noise."""
+def blended(scratch, data, name="news152", rows=1_000_000, per_class=5, step=20_000):
+    """Float32 embeddings, each a row of the set `name` moved towards two others of its class, with noise."""
 
     def write(path):
-        from sklearn.neighbors import NearestNeighbors
+        X, y = load(name, data)
+        X, rng = X / np.linalg.norm(X.astype(np.float32), axis=1, keepdims=True), np.random.default_rng(0)
+        by_class, counts, own = np.argsort(y, kind="stable"), np.bincount(y), rng.integers(len(y), size=rows)
+        layout = {"chunks": (step, X.shape[1]), "dtype": "f4", "compressors": None}
+        store = zarr.create_array(path, shape=(rows, X.shape[1]), **layout)
+        for start in range(0, rows, step):
+            some = own[start : start + step]
+            places = (counts.cumsum() - counts)[y[some]] + rng.integers(counts[y[some]], size=(2, len(some)))
+            mixed = X[some] + (rng.uniform(0, 0.5, (2, len(some), 1)) * X[by_class[places]]).sum(axis=0)
+            mixed += rng.normal(0, 0.3 / X.shape[1] ** 0.5, mixed.shape)
+            store[start : start + step] = mixed / np.linalg.norm(mixed, axis=1, keepdims=True)
+        return y[own]
 
-        X, y = load("packages", data)
-        X, rng, n = X.astype(np.float32), np.random.default_rng(0), len(X)
-        neighbours = NearestNeighbors(n_neighbors=10).fit(X).kneighbors(return_distance=False)
-        store = zarr.create_array(path, shape=(copies * n, X.shape[1]), chunks=(n, X.shape[1]), dtype="f4")
-        for copy in range(copies):
-            towards = X[neighbours[np.arange(n), rng.integers(0, 10, n)]] - X
-            noise = 0.01 * rng.standard_normal(X.shape, np.float32)
-            store[copy * n : (copy + 1) * n] = X + 0.5 * rng.random((n, 1), np.float32) * towards + noise
-        return np.tile(y, copies)
-
-    return stored(scratch, f"text-{copies}", write)
+    return stored(scratch, f"blended-{name}" + (f"-{rows}" if rows != 1_000_000 else ""), write, per_class)
 
 
 def curved_rows(rows, features, classes, seed):
