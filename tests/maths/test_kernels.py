@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from hidegl_dask import HiDeGL
+from hidegl_dask.maths.anchoring import offsets
 from hidegl_dask.maths.anchoring.tree import spanning_tree
 from hidegl_dask.maths.features.projection import fit_projection
 from hidegl_dask.maths.numerics.dense import product
@@ -20,7 +21,7 @@ from hidegl_dask.maths.numerics.pruning import largest_places, strongest, strong
 from hidegl_dask.maths.numerics.registers import DIGIT
 from hidegl_dask.maths.numerics.search import divide, find_nearest
 from hidegl_dask.maths.numerics.solvers import solve
-from hidegl_dask.maths.numerics.sparse import gram, multiply, multiply_transposed
+from hidegl_dask.maths.numerics.sparse import gram, multiply, multiply_transposed, visiting_order
 from hidegl_dask.maths.numerics.threads import using_threads
 
 
@@ -188,3 +189,13 @@ def test_rows_are_projected_in_one_pass_as_they_are_step_by_step(dtype, metric, 
     np.testing.assert_allclose(quick.coordinates, careful.coordinates, rtol=1e-4, atol=1e-5)
     np.testing.assert_allclose(quick.discarded, careful.discarded, rtol=1e-2, atol=1e-5)
     np.testing.assert_array_equal(projection.apply(rows[-1:]).coordinates, quick.coordinates[-1:])
+
+
+def test_rows_may_be_visited_in_any_order():
+    rng = np.random.default_rng(0)
+    z = sparse.random_array((3000, 70_000), density=3e-5, format="csr", rng=0, dtype=np.float32)
+    points, anchors = normal(rng, 3000, 20), normal(rng, 70_000, 20)
+    assert (np.diff(visiting_order(z, anchors)) < 0).any()
+    np.testing.assert_allclose(multiply_transposed(z, points), z.T @ points, atol=1e-5)
+    codes = offsets.encode(points, z, anchors, np.full(20, 2, np.float32))
+    assert np.abs(codes - 8 * (points - z @ anchors)).max() < 0.501

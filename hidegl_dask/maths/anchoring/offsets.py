@@ -8,9 +8,17 @@ from scipy.sparse import csr_array
 
 from hidegl_dask.maths.features.scaling import is_tame
 from hidegl_dask.maths.numerics.compiled import kernel, plain
-from hidegl_dask.maths.numerics.lanes import RUN, add_product, load_some, prefetch, repeat, rounded, store
+from hidegl_dask.maths.numerics.lanes import (
+    RUN,
+    add_product,
+    load_some,
+    prefetch,
+    repeat,
+    rounded,
+    store_some,
+)
 from hidegl_dask.maths.numerics.search import squared_lengths
-from hidegl_dask.maths.numerics.sparse import Matrix, parts
+from hidegl_dask.maths.numerics.sparse import Matrix, coming_row, parts, visiting_order
 
 STEPS_PER_SPREAD = 16
 """So a byte holds offsets of up to 8 standard deviations."""
@@ -28,9 +36,9 @@ def encode(points: np.ndarray, z: Matrix, anchors: np.ndarray, spread: np.ndarra
     """(points - z · anchors) in steps, rounded and clipped to a byte."""
     if isinstance(z, np.ndarray):
         return encode(points - z @ anchors, csr_array(z.shape, dtype=np.float32), anchors, spread)
-    codes = np.empty(points.size + RUN, np.int8)
-    _round_offsets(plain(points), *parts(z), plain(anchors), plain(STEPS_PER_SPREAD / spread), codes)
-    return codes[: points.size].reshape(points.shape)
+    codes, scales = np.empty(points.shape, np.int8), plain(STEPS_PER_SPREAD / spread)
+    _round_offsets(plain(points), *parts(z), visiting_order(z, anchors), plain(anchors), scales, codes)
+    return codes
 
 
 def decode(codes: np.ndarray, spread: np.ndarray) -> np.ndarray:
@@ -43,16 +51,16 @@ def _round_offsets(
     starts: np.ndarray,
     columns: np.ndarray,
     weights: np.ndarray,
+    order: np.ndarray,
     anchors: np.ndarray,
     scales: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """`out` is flat, with room for the zeros that spill from the last row."""
     rank, low, high = len(scales), repeat(np.float32(-127), RUN), repeat(np.float32(127), RUN)
-    for i in range(len(points)):
-        coming = min(i + 2, len(points) - 1)
-        for entry in range(np.uint32(starts[coming]), np.uint32(starts[coming + 1])):
-            prefetch(anchors, columns[entry])
+    for turn in range(len(order)):
+        i, coming = order[turn], coming_row(starts, columns, weights, order, turn)
+        prefetch(points, coming)
+        prefetch(out, coming)
         for f in range(0, rank, RUN):
             rebuilt = repeat(np.float32(0), RUN)
             for entry in range(np.uint32(starts[i]), np.uint32(starts[i + 1])):
@@ -60,4 +68,4 @@ def _round_offsets(
                 rebuilt = add_product(rebuilt, repeat(weights[entry], RUN), anchor)
             offset = load_some(points, i * rank + f, rank - f, RUN) - rebuilt
             steps = offset * load_some(scales, f, rank - f, RUN)
-            store(out, i * rank + f, rounded(min(max(steps, low), high)))
+            store_some(out, i * rank + f, rank - f, rounded(min(max(steps, low), high)))

@@ -81,6 +81,12 @@ def _first(builder: Any, count: Any, width: int) -> Any:
     return _lesser(builder, ir.VectorType(_INDEX, width)(list(range(width))), splat(builder, count, width))
 
 
+def _as_stored(context: Any, builder: Any, values: Any, lanes: Lanes, array: Any) -> Any:
+    if lanes.dtype == array.dtype:
+        return values
+    return builder.fptosi(values, context.get_value_type(Lanes(array.dtype, lanes.width)))
+
+
 def _whole_or_part(builder: Any, count: Any, width: int) -> Any:
     """Two branches, since on some CPUs a mask is slow even when it hides nothing."""
     return builder.if_else(builder.icmp_signed(">=", count, _INDEX(width)))
@@ -139,8 +145,7 @@ def store(_: Any, array: Any, at: Any, lanes: Any) -> tuple:
     """array.flat[at : at + width] = lanes. Floats that go into an array of integers must be whole."""
 
     def emit(context: Any, builder: Any, target: Any, place: Any, values: Any) -> None:
-        if lanes.dtype != array.dtype:
-            values = builder.fptosi(values, context.get_value_type(Lanes(array.dtype, lanes.width)))
+        values = _as_stored(context, builder, values, lanes, array)
         builder.store(values, address(context, builder, array, target, place, lanes.width), align=1)
 
     return emitted(types.void(array, types.intp, lanes), emit)
@@ -152,6 +157,7 @@ def store_some(_: Any, array: Any, at: Any, count: Any, lanes: Any) -> tuple:
 
     def emit(context: Any, builder: Any, target: Any, place: Any, wanted: Any, values: Any) -> None:
         first = address(context, builder, array, target, place, lanes.width)
+        values = _as_stored(context, builder, values, lanes, array)
         mask = _first(builder, wanted, lanes.width)
         with _whole_or_part(builder, wanted, lanes.width) as (whole, part):
             with whole:
@@ -160,7 +166,7 @@ def store_some(_: Any, array: Any, at: Any, count: Any, lanes: Any) -> tuple:
                 name = f"masked.store.{_suffix(values)}.p0"
                 call(builder, name, ir.VoidType(), values, first, _INDEX(1), mask)
 
-    return emitted(types.void(array, types.intp, types.int32, Lanes(array.dtype, lanes.width)), emit)
+    return emitted(types.void(array, types.intp, types.int32, lanes), emit)
 
 
 @instruction
