@@ -8,8 +8,9 @@ import sys
 import time
 
 import pytest
+from samples import blobs
 
-from hidegl_dask import progress
+from hidegl_dask import HiDeGL, progress
 from hidegl_dask.passes.tasks import fetch, task, total
 
 HURRIED = """
@@ -51,6 +52,14 @@ def test_a_sum_on_a_cluster_tells_its_share_though_it_is_one_future(hurried, cap
     shares = logged_shares(capsys, 0.04)
     assert 2 <= len(shares) <= 4
     assert shares == sorted(shares)
+
+
+@pytest.mark.parametrize("verbose", [True, "auto", False])
+def test_a_model_shows_its_later_passes_only_if_asked_or_slow(hurried, capsys, tmp_path, verbose):
+    HiDeGL(verbose=verbose).fit(*blobs()[:2]).write(tmp_path / "result.zarr")
+    log = capsys.readouterr().err
+    assert "writing: " in log if verbose is True else "writing" not in log
+    assert verbose or not log
 
 
 def test_a_terminal_gets_a_bar_that_is_then_erased():

@@ -32,6 +32,7 @@ from hidegl_dask.estimators.state import History, State, not_fitted
 from hidegl_dask.estimators.summary import Summary, summarise
 from hidegl_dask.maths.anchoring.settings import GraphSettings
 from hidegl_dask.passes.windows import map_axes
+from hidegl_dask.progress import with_progress
 from hidegl_dask.reading import Features, Labels, RowIndex, read_labels
 from hidegl_dask.writing import check_target
 
@@ -117,6 +118,7 @@ class Estimator(ABC):
             warnings.warn(appending.REBUILD_DUE, stacklevel=2)
         return self
 
+    @with_progress("saving")
     def save(
         self, path: Any, *, overwrite: bool = False, if_unchanged: bool = False, storage_options: Any = None
     ) -> None:
@@ -195,11 +197,13 @@ class Estimator(ABC):
             raise AttributeError("The features had no names.")
         return np.array(names, dtype=object)
 
+    @with_progress("counting")
     def summary(self) -> Summary:
         """The predicted class shares, the counts of novel and empty rows, and what was chosen."""
         state = self._fitted
         return summarise(state, state.results.tally())
 
+    @with_progress("writing")
     def write(
         self,
         path: Any,
@@ -228,14 +232,17 @@ class Estimator(ABC):
 
     # New rows
 
+    @with_progress("predicting")
     def predict(self, X: Any) -> Any:
         """A class for each new row."""
         return prediction.classes_of(*self._open(X))
 
+    @with_progress("predicting")
     def predict_proba(self, X: Any) -> Any:
         """Calibrated probabilities, new rows x `classes_`."""
         return prediction.probabilities_of(*self._open(X))
 
+    @with_progress("predicting")
     def novelty(self, X: Any) -> Any:
         """From 0 to 1 for each new row. Above 0.5, the labels do not speak for it.
 
@@ -243,6 +250,7 @@ class Estimator(ABC):
         """
         return prediction.novelty_of(*self._open(X))
 
+    @with_progress("scoring")
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the rows labelled in `y` that `predict` gets right.
 
@@ -252,6 +260,7 @@ class Estimator(ABC):
 
     # The labelling loop
 
+    @with_progress("evaluating")
     def evaluate(self, test: Any = None, *, warn: bool = True) -> Evaluation:
         """Estimate the accuracy of the whole result from the model's own labels, or measure it on `test`.
 
@@ -269,6 +278,7 @@ class Estimator(ABC):
             warnings.warn(note, stacklevel=2)
         return result
 
+    @with_progress("choosing rows")
     def suggest(self, n: int = 20) -> np.ndarray:
         """The positions of `n` unlabelled rows, most worth labelling first. It needs no labels to start.
 
@@ -279,6 +289,7 @@ class Estimator(ABC):
         self._update(state, History(suggested=rows))
         return suggestions.positions_of(rows, state.rows.index)
 
+    @with_progress("choosing rows")
     def audit(self, n: int = 300, *, random_state: Any = None) -> np.ndarray:
         """The positions of a probability sample of `n` unlabelled rows, as `suggest` returns them.
 
