@@ -204,6 +204,13 @@ class Estimator(ABC):
         return summarise(state, state.results.tally())
 
     @with_progress("writing")
+    def to_frame(self) -> Any:
+        """The fitted rows' `label`, `confidence` and `novelty` as a pandas data frame, by id or else by row.
+
+        It brings every row to this process. For an atlas, `adata.obs.join(model.to_frame())` lines it up.
+        """
+        return self._fitted.results.frame()
+
     def write(
         self,
         path: Any,
@@ -235,12 +242,12 @@ class Estimator(ABC):
     @with_progress("predicting")
     def predict(self, X: Any) -> Any:
         """A class for each new row."""
-        return prediction.classes_of(*self._open(X))
+        return prediction.classes_of(*self._open(X, warn=True))
 
     @with_progress("predicting")
     def predict_proba(self, X: Any) -> Any:
         """Calibrated probabilities, new rows x `classes_`."""
-        return prediction.probabilities_of(*self._open(X))
+        return prediction.probabilities_of(*self._open(X, warn=True))
 
     @with_progress("predicting")
     def novelty(self, X: Any) -> Any:
@@ -248,7 +255,7 @@ class Estimator(ABC):
 
         Before there are labels, it says how far the row lies from the fitted ones.
         """
-        return prediction.novelty_of(*self._open(X))
+        return prediction.novelty_of(*self._open(X, warn=True))
 
     @with_progress("scoring")
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -256,7 +263,7 @@ class Estimator(ABC):
 
         `sample_weight` has one number for each row of `X`, labelled or not.
         """
-        return prediction.accuracy_of(*self._open(X), y, sample_weight)
+        return prediction.accuracy_of(*self._open(X, warn=True), y, sample_weight)
 
     # The labelling loop
 
@@ -378,9 +385,13 @@ class Estimator(ABC):
             raise InputError("The settings that shape the graph have changed since the fit. Fit again.")
         return self._method()
 
-    def _open(self, X: Any) -> tuple[State, Features]:
+    def _open(self, X: Any, warn: bool = False) -> tuple[State, Features]:
+        """`warn` is for calls that return no summary, which would count the missing features."""
         state = self._fitted
-        return state, inputs.open_like(state.structure.origin, X, self.name)
+        features = inputs.open_like(state.structure.origin, X, self.name)
+        if warn and features.n_filled:
+            warnings.warn(features.remarks[-1], stacklevel=3)
+        return state, features
 
     def _read_labels(self, y: Any, index: RowIndex) -> Labels:
         labels = read_labels(y, index)

@@ -15,6 +15,9 @@ from hidegl_dask.passes.classifying import Tally, classify, lazy_array, narrow_s
 from hidegl_dask.passes.tasks import fetch, is_gone, keep, task
 from hidegl_dask.reading import RowIndex
 from hidegl_dask.writing import write_result
+from hidegl_dask.writing.data_frames import data_frame
+
+_COLUMNS = ("label", "confidence", "novelty")
 
 
 @dataclass(eq=False)
@@ -44,6 +47,15 @@ class Results:
         return as_array(
             self._classify(Classifier.probabilities, sizes), self.index, np.float32, sizes, self.classes
         )
+
+    def frame(self) -> Any:
+        index, blocks = self.index, fetch(*self.verdicts())
+        order = index.rows(np.arange(index.n_rows))
+        columns = {name: np.concatenate([block[name] for block in blocks])[order] for name in _COLUMNS}
+        columns["label"] = class_names(columns["label"], self.classes)
+        if index.ids is None:
+            return data_frame(columns, range(index.n_rows), "row")
+        return data_frame(columns, np.concatenate(fetch(*index.ids))[order], "id")
 
     def column(self, name: str, now: bool = True) -> list[Delayed]:
         return [task(getitem, block, name) for block in self.verdicts(now)]

@@ -50,7 +50,7 @@ class Batches:
             for part, (start, stop) in zip(self.parts, self.bounds(), strict=True)
             if len(inside := rows[slice(*np.searchsorted(rows, (start, stop)))])
         ]
-        return task(PerRow.followed_by, *pieces)
+        return task(PerRow.followed_by, *pieces) if pieces else task(getitem, self.parts[0], rows)
 
     def split(self, sizes: Sequence[int]) -> Iterator[tuple[Delayed, slice, int]]:
         """For finer `sizes` that respect the batches: each piece's batch, place in it, and first row."""

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -93,7 +94,9 @@ def label_paths(y: Any) -> tuple[str, ...]:
 
 
 def are_on_map(y: Any) -> bool:
-    return any(kind_of(source, default="csv") in ("raster", "vector", "geopandas") for source in _sources(y))
+    with suppress(InputError):  # What is no file may be a column's name, and is judged when it is read.
+        return any(kind_of(each, default="csv") in ("raster", "vector", "geopandas") for each in _sources(y))
+    return False
 
 
 def class_columns(y: Any) -> tuple[str, ...]:
