@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from hidegl_dask.errors import InputError
 from hidegl_dask.passes.partition import spans
 from hidegl_dask.passes.tasks import sealed
+from hidegl_dask.reading.formats import natural_order
 from hidegl_dask.storage.location import Location, Snapshot
 from hidegl_dask.storage.source import listed
 
@@ -147,12 +148,11 @@ def _in_order(names: list[str]) -> list[str]:
     def stem_length(step: str) -> int:
         return len(re.sub(r"(\.[a-zA-Z]\w*)+$", "", step))
 
-    def natural(step: str) -> list[Any]:
-        return [int(run) if at % 2 else run for at, run in enumerate(re.split("([0-9]+)", step))]
-
     for folder, step in (pair for name in names for pair in steps(name)):
         lengths.setdefault(folder, set()).add(stem_length(step))
-    return sorted(names, key=lambda n: [[s] if len(lengths[f]) == 1 else natural(s) for f, s in steps(n)])
+    return sorted(
+        names, key=lambda n: [[s] if len(lengths[f]) == 1 else natural_order(s) for f, s in steps(n)]
+    )
 
 
 def _partitions(names: list[str]) -> list[dict[str, Any]]:

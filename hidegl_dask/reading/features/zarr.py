@@ -29,6 +29,9 @@ def _open(source: Source, request: Request, key: str | None, start: Node) -> Fea
     node = (start.get(key) if key else None) or start
     if atlas := atlas_around(node):
         within = path_within(atlas, node, key if node is start else None)
+        # MuData keeps an atlas for each modality, beside any embedding of them all.
+        if within in ("", "mod") and (mod := atlas.get("mod")) and (within or not atlas["obsm"].members):
+            return _open(source, request, _only(mod, list(mod.members)), mod)
         return reader("features.atlases:open_stored_atlas")(atlas, replace(source, key=within), request)
     node = start[key or ""]
     group, arrays = (node, node.arrays()) if node.is_group else (node.parent, {"": node})
@@ -50,7 +53,10 @@ def _only_candidate(group: Node, arrays: dict[str, Node], fitted: str | None) ->
     }
     cubes = {name.rpartition("/")[0] for name, array in arrays.items() if array.dims}
     matrices = [name for name, a in arrays.items() if a.item.ndim == 2 and a.item.dtype.kind in "biuf"]
-    names = [fitted] if fitted in matrices else sorted(atlases | cubes) or matrices
+    return _only(group, [fitted] if fitted in matrices else sorted(atlases | cubes) or matrices)
+
+
+def _only(group: Node, names: list[Any]) -> str:
     if len(names) != 1:
         choice = f": {listed(names)}. Choose one with {option('key')}" if names else ""
         raise InputError(f"{group} holds {len(names)} candidates for the features{choice}.")
