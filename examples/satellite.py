@@ -1,12 +1,13 @@
-"""A satellite cube with clouds as NaN, and a sparse label raster: a land cover map on the same grid.
+"""A satellite scene with a cloud, and a survey of points and a polygon: a land cover map as a GeoTIFF.
 
-From a shell, the same job is
-    hidegl label scene.zarr survey.zarr -o cover.zarr
+It needs the geo extra. From a shell, the same job is
+    hidegl label scene.tif survey.gpkg -o cover.tif
 """
 
-import matplotlib.pyplot as plt
+import geopandas as gpd
 import numpy as np
-import xarray as xr
+import rasterio
+import shapely
 
 from hidegl_dask import HiDeGL
 
@@ -14,31 +15,22 @@ WATER, FOREST, FIELD = 10, 20, 30
 
 
 def make_up_inputs():
-    """Three strips of land under a cloud, and a survey of six pixels whose y runs the other way."""
-    rng = np.random.default_rng(0)
-    strip = np.arange(90) // 30
-    spectra = np.array([[0.06, 0.05, 0.03, 0.02], [0.03, 0.06, 0.03, 0.45], [0.10, 0.14, 0.18, 0.28]])
-    coords = {
-        "band": np.array(["blue", "green", "red", "nir"], dtype=object),
-        "y": 5_200_000 - 10.0 * np.arange(60),
-        "x": 400_000 + 10.0 * np.arange(90),
-        "spatial_ref": ((), 0, {"crs_wkt": "EPSG:32633"}),
-    }
-    values = spectra[strip].T[:, None, :] + rng.normal(0, 0.01, (4, 60, 90))
-    scene = xr.DataArray(values, coords, ("band", "y", "x"), name="reflectance")
-    scene[:, 20:30, 25:50] = np.nan
-    scene.chunk(band=1, y=32, x=32).to_zarr("scene.zarr", mode="w", consolidated=False)
-    survey = xr.full_like(scene.isel(band=0, drop=True), np.nan).rename("cover")
-    survey[[5, 50], [10, 40, 70]] = [[WATER, FOREST, FIELD]] * 2
-    survey.sortby("y").to_zarr("survey.zarr", mode="w", consolidated=False)
+    """Three noisy strips of land in UTM, and a survey of them in longitude and latitude."""
+    spectra = np.array([[600, 500, 300, 200], [300, 600, 300, 1500], [1000, 1400, 1800, 1800]])
+    bands = spectra[np.arange(90) // 30].T[:, None, :] + np.random.default_rng(0).normal(0, 200, (4, 60, 90))
+    bands = bands.clip(1).astype("uint16")
+    bands[:, 20:30, 25:50] = 0
+    grid = {"crs": "EPSG:32633", "transform": rasterio.Affine(10, 0, 400_000, 0, -10, 5_200_000)}
+    with rasterio.open("scene.tif", "w", "GTiff", 90, 60, 4, dtype="uint16", nodata=0, **grid) as scene:
+        scene.write(bands)
+        scene.descriptions = ("blue", "green", "red", "nir")
+    lake = shapely.box(400_050, 5_199_500, 400_150, 5_199_600)
+    points = [shapely.Point(x, y) for x in (400_405, 400_705) for y in (5_199_945, 5_199_495)]
+    classes = [WATER, FOREST, FOREST, FIELD, FIELD]
+    survey = gpd.GeoDataFrame({"class": classes}, geometry=[lake, *points], crs=grid["crs"])
+    survey.to_crs("EPSG:4326").to_file("survey.gpkg")
 
 
 make_up_inputs()
-scene = xr.open_zarr("scene.zarr", consolidated=False)["reflectance"]
-survey = xr.open_zarr("survey.zarr", consolidated=False)["cover"]
-
-model = HiDeGL().fit(scene, survey)
-print(model.write("cover.zarr", overwrite=True))
-
-xr.open_zarr("cover.zarr")["label"].plot()
-plt.savefig("cover.png")
+model = HiDeGL().fit("scene.tif", "survey.gpkg")
+print(model.write("cover.tif", overwrite=True))

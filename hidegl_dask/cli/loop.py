@@ -14,7 +14,13 @@ from hidegl_dask.terminal import aligned
 _SUSPECTS_SHOWN = 15
 
 _model = click.argument("model_path", metavar="MODEL")
-_table = click.option("-o", "--output", required=True, metavar="FILE.csv", help="The table to fill in.")
+_table = click.option(
+    "-o",
+    "--output",
+    required=True,
+    metavar="FILE.csv",
+    help="The table to fill in. For a scene, .gpkg or .geojson gives points.",
+)
 _overwrite = click.option(
     "--overwrite", is_flag=True, help="Replace an earlier table that no one has filled in."
 )
@@ -143,8 +149,8 @@ def evaluate(
 def _check_table(model: Any, model_path: str, output: str, overwrite: bool) -> None:
     from hidegl_dask.writing import check_target
 
-    if not output.lower().endswith(".csv"):
-        raise InputError(f"The output {output} must end in .csv.")
+    if not output.lower().endswith((".csv", ".gpkg", ".geojson")):
+        raise InputError(f"The output {output} must end in .csv, or for a scene .gpkg or .geojson.")
     check_target(
         output, inputs=[model_path, model.overview().origin.location], overwrite=overwrite, kind="file"
     )

@@ -20,6 +20,7 @@ from hidegl_dask.estimators import (
     persistence,
     pipeline,
     prediction,
+    scenes,
     suggestions,
     validation,
 )
@@ -34,6 +35,7 @@ from hidegl_dask.maths.anchoring.settings import GraphSettings
 from hidegl_dask.passes.windows import map_axes
 from hidegl_dask.progress import with_progress
 from hidegl_dask.reading import Features, Labels, RowIndex, read_labels
+from hidegl_dask.storage.source import listed
 from hidegl_dask.writing import check_target
 
 _swapping = threading.Lock()
@@ -83,7 +85,10 @@ class Estimator(ABC):
                 solution = run.solve(pipeline.solve, state.rows, labels, infer)
         finally:  # Labels that cannot be used must not cost the graph.
             self._state = state = replace(
-                state, solution=solution, notes=run.notes, timings=run.clock.seconds
+                state,
+                solution=solution,
+                notes=run.notes + (labels.remarks if labels else ()),
+                timings=run.clock.seconds,
             )
 
         if solution:
@@ -97,7 +102,9 @@ class Estimator(ABC):
         state, run = self._with_rows_kept(), Run(self.verbose)
         infer, labels = self._method_for(state), self._read_labels(y, state.rows.index)
         solution = run.solve(pipeline.solve, state.rows, labels, infer)
-        self._update(state, solution=solution, timings=state.timings | run.clock.seconds)
+        self._update(
+            state, solution=solution, notes=labels.remarks, timings=state.timings | run.clock.seconds
+        )
         return self
 
     def append(self, X: Any, *, warn: bool = True) -> Self:
@@ -221,7 +228,7 @@ class Estimator(ABC):
         overwrite: bool = False,
         storage_options: Any = None,
     ) -> Summary:
-        """Write the result for the fitted rows, or for new rows `X`, as .zarr, .parquet or .csv.
+        """Write the result for the fitted rows, or for new rows `X`, as .zarr, .parquet, .csv or .tif.
 
         A row under `min_confidence` gets no class. `runners_up` adds that many next-best classes.
         """
@@ -235,7 +242,10 @@ class Estimator(ABC):
         }
         check_target(path, **options)
         results = prediction.results_for(state, features) if features else state.results
-        return summarise(state, results.write(path, min_confidence, runners_up, **options), features)
+        tally, files = results.write(path, min_confidence, runners_up, **options)
+        summary = summarise(state, tally, features)
+        notes = (f"Each scene has its own map: {listed(files)}.",) if len(files) > 1 else ()
+        return replace(summary, notes=summary.notes + notes)
 
     # New rows
 
@@ -281,6 +291,7 @@ class Estimator(ABC):
             result = validation.against(
                 state, read_labels(test, state.rows.index, min_classes=1, known=state.solved.classes)
             )
+        result = replace(result, area=scenes.area_of(state.results))
         for note in result.notes if warn else ():
             warnings.warn(note, stacklevel=2)
         return result
@@ -352,6 +363,10 @@ class Estimator(ABC):
     def anchor_map(self) -> AnchorMap:
         """What `plot` draws."""
         return map_anchors(self._fitted)
+
+    def thumbnails(self) -> list[scenes.Thumbnail]:
+        """The classes and confidence of a scene at the size of a picture. Other rows have none."""
+        return scenes.thumbnails_of(self._fitted.results)
 
     def confidence_histogram(self) -> np.ndarray:
         """How many fitted rows have a confidence in each tenth."""

@@ -161,7 +161,11 @@ def _calibrated(
     graph, diffusion_map = structure.graph, structure.diffusion_map
     # The other methods hold no labels out, so the default's prior is their yardstick too.
     prior = inference.prior or estimate_prior(graph, diffusion_map, labelled, None)
-    known, scores, present = Known(labels.rows, labels.codes), inference.scores, placement.present
+    known, scores, present = (
+        Known(labels.rows, labels.codes, labels.clumps),
+        inference.scores,
+        placement.present,
+    )
     clumps = clumps_of(structure, placement[present], known[present])
     seeds = Seeds.of(placement.nearest[present, 0], labelled.codes, clumps, len(labels.classes))
     return Solution(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hidegl_dask.reading import RowIndex
+from hidegl_dask.reading.scenes import degrees_at
 
 
 class Positions(np.ndarray):
@@ -51,7 +52,7 @@ def identify(positions: np.ndarray, index: RowIndex) -> dict[str, np.ndarray]:
         for dim, places in zip(index.dims, np.unravel_index(table["row"], index.shape), strict=True):
             axis = index.grid.coords.get(dim)
             table[unreserved(dim, table)] = places if axis is None else np.asarray(axis["data"])[places]
-    return table
+    return table | {name: v for name, v in degrees_at(table["row"], index).items() if name not in table}
 
 
 def unreserved(name: str, taken: Iterable[str]) -> str:

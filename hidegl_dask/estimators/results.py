@@ -71,17 +71,20 @@ class Results:
     def tally(self) -> Tally:
         return tally(self.verdicts(), self.index.sizes, self.classifier)
 
-    def write(self, path: Any, min_confidence: float, runners_up: int, **options: Any) -> Tally:
+    def write(
+        self, path: Any, min_confidence: float, runners_up: int, **options: Any
+    ) -> tuple[Tally, list[str]]:
+        """Also the names of the files that hold the classes."""
         if min_confidence or runners_up:
             verdicts: Sequence[Delayed] = keep(
                 self._classify(Classifier.verdicts, self.index.sizes, min_confidence, runners_up)
             )
         else:
             verdicts = self.verdicts()
-        write_result(
+        files = write_result(
             path, self.index, [task(_to_write, block) for block in verdicts], self.classes, **options
         )
-        return tally(verdicts, self.index.sizes, self.classifier)
+        return tally(verdicts, self.index.sizes, self.classifier), [file.name for file in files]
 
     @cached_property
     def _lazy_verdicts(self) -> list[Delayed]:

@@ -108,7 +108,7 @@ class Solution:
     @property
     def labels(self) -> Labels:
         """Those that it was solved for."""
-        return Labels(self.known.rows, self.known.codes, self.classes)
+        return Labels(self.known.rows, self.known.codes, self.classes, self.known.clumps)
 
     def classifier(self, structure: Structure) -> Classifier:
         return Classifier(

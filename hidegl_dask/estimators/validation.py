@@ -131,7 +131,7 @@ def _with_features(cache: RowCache, rows: np.ndarray) -> tuple[np.ndarray, Delay
 
 
 def _solve_with(state: State, known: Known, infer: Infer) -> Solution:
-    return solve(state.rows, Labels(known.rows, known.codes, state.solved.classes), infer)
+    return solve(state.rows, Labels(known.rows, known.codes, state.solved.classes, known.clumps), infer)
 
 
 def _gain(state: State, own: OwnLabels, infer: Infer) -> float:

@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from hidegl_dask.errors import InputError
 from hidegl_dask.estimators.base import Estimator
 from hidegl_dask.report.picture import colour, draw_map, require_matplotlib
+from hidegl_dask.report.scene import scene_pictures
 from hidegl_dask.writing import check_target, write_text
 
 _CLASSES_IN_REPORT = 60
@@ -45,6 +46,7 @@ def write_report(model: Estimator, path: Any, show: Sequence[str] = (), **option
         name=model.name,
         summary=summary,
         picture=_map_as_png(model),
+        scenes=list(map(scene_pictures, model.thumbnails())),
         classes=_largest_classes(model, summary.tally.per_class, _CLASSES_IN_REPORT),
         histogram=model.confidence_histogram().tolist(),
         evaluation=model.evaluate(warn=False),

@@ -10,7 +10,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
-import xarray as xr
+import rasterio
 from click.testing import CliRunner
 from numpy.testing import assert_array_equal
 
@@ -28,12 +28,11 @@ def check_topics(example):
 
 
 def check_cover(example):
-    result, scene = xr.open_zarr("cover.zarr"), example["scene"]
-    strips = xr.DataArray(np.arange(90) // 30, dims="x")
-    xr.testing.assert_equal(result["label"], xr.where(scene.isnull().all("band"), -1, strips))
-    assert result["class"].to_numpy().tolist() == [10, 20, 30]
-    assert result["spatial_ref"].attrs == {"crs_wkt": "EPSG:32633"}
-    assert Path("cover.png").exists()
+    expected = np.tile(10 + 10 * (np.arange(90) // 30), (60, 1))
+    expected[20:30, 25:50] = 0
+    with rasterio.open("cover.tif") as result, rasterio.open("scene.tif") as scene:
+        assert (result.crs, result.transform, result.nodata) == (scene.crs, scene.transform, 0)
+        assert np.mean(result.read(1) == expected) > 0.99
 
 
 def check_cell_types(example):
@@ -52,7 +51,9 @@ def test_example(name, check, tmp_path, monkeypatch):
     check(example)
 
     arguments = shlex.split(re.search("hidegl (label .*)", example["__doc__"])[1])
-    shutil.move(arguments[-1], "from-python")
+    Path("from-python").mkdir()
+    for result in Path().glob(f"{Path(arguments[-1]).stem}.*"):
+        shutil.move(result, "from-python")
     outcome = CliRunner().invoke(main, arguments)
     assert outcome.exit_code == 0, outcome.output
     check(example)
