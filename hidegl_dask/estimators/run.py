@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Protocol, TypeVar
 
@@ -126,7 +127,10 @@ def _difference(
         saved.origin.reading == origin.reading and has_old_fingerprint(saved.origin, features, sizes)
     ):
         return "from other features, or they have changed since"
-    for name, value in vars(saved.anchor_tree.settings).items():
+    built = saved.anchor_tree.settings
+    if isinstance(saved, SavedModel) and saved.parameters.get("context") != "none":
+        settings = replace(settings, context=settings.context and built.context)  # it may be older than that
+    for name, value in vars(built).items():
         if value != getattr(settings, name):
             shown = f" ({value!r})" if name in ("metric", "seed") else ""
             return f"with another {_PARAMETERS.get(name, name)}{shown}"

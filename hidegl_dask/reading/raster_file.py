@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import rasterio
-from rasterio.enums import ColorInterp
+from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning
 from rasterio.transform import Affine
 from rasterio.vrt import WarpedVRT
@@ -106,8 +106,7 @@ class RasterFile:
             if (box := box_in(self.scene, window)) is None:
                 self._resample(dataset, window, bands, values)
             elif all(shape_of(shared := overlap(box, self.scene.box))):
-                stored = dataset.read(bands, window=shared, masked=True)
-                np.copyto(values[:, *within(shared, box)], stored.data, where=~np.ma.getmask(stored))
+                _read_box(dataset, shared, bands, values[:, *within(shared, box)])
             values[is_among(values, nodata)] = np.nan
             for plane, band in zip(values, bands, strict=True):
                 if (packing := (dataset.scales[band - 1], dataset.offsets[band - 1])) != (1, 0):
@@ -121,3 +120,14 @@ class RasterFile:
         masking = {"dtype": self.dtype.name, "nodata": np.nan, "UNIFIED_SRC_NODATA": "NO"}
         with WarpedVRT(dataset, **crs, **grid, **masking, tolerance=0.001) as warped:
             warped.read(bands, out=values)
+
+
+def _read_box(dataset: Any, box: Box, bands: Sequence[int], values: np.ndarray) -> None:
+    """GDAL would decode the pixels again to make a mask from a no-data value."""
+    flags, nodata = dataset.mask_flag_enums, dataset.nodatavals
+    for plane, stored, band in zip(values, dataset.read(bands, window=box), bands, strict=True):
+        plane[:] = stored
+        if MaskFlags.nodata in flags[band - 1] and MaskFlags.per_dataset not in flags[band - 1]:
+            plane[is_among(stored, [nodata[band - 1]])] = np.nan
+        elif MaskFlags.all_valid not in flags[band - 1]:
+            plane[dataset.read_masks(band, window=box) == 0] = np.nan

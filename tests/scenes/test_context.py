@@ -90,6 +90,12 @@ def test_a_scene_without_noise_is_left_as_it_is():
     np.testing.assert_allclose(context.apply(padded), window @ context.axes, atol=1e-3)
 
 
+def test_sharp_edges_stay_sharp_in_a_small_scene():
+    truth = np.arange(10)[:, None] // 5 + np.zeros(20, int)
+    model = HiDeGL().fit(cube_of(truth, contrast=30), {0: 0, 100: 1})
+    np.testing.assert_array_equal(model.transduction_, truth)
+
+
 def test_the_switch_is_checked_and_the_published_variants_have_no_context():
     with pytest.raises(InputError, match="context must be one of"):
         HiDeGL(context=True).fit(CUBE)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hidegl_dask.maths.context.smoothing import Context, Image, halo_of, restore
+from hidegl_dask.maths.numerics.rows import thinned
 
 MOST_COMPONENTS = 32
 
@@ -12,8 +13,12 @@ _MOST_STEPS = 80
 _LAGS = (1, 2, 4, 8)
 _FEWEST_PAIRS = 200
 _PAIRS_PER_DIRECTION = 20
-_LEAST_NOISE = 1 / 25
+_MOST_PAIRS = 20_000
+_EDGE = 30
+"""As a multiple of the median squared difference: 3.7 standard deviations of Gaussian noise."""
+_LEAST_NOISE = 1 / 100
 """As a share of a direction's variance. A band with no noise, such as elevation, must not drown the rest."""
+_LEAST_SIGNAL = 0.2
 _TINY = 1e-6
 
 
@@ -27,12 +32,12 @@ def fit_context(patches: Sequence[np.ndarray], rank: int | None) -> Context | No
     whitening = _whitening(pixels, n_pairs // _PAIRS_PER_DIRECTION)
     # In the best of d directions, unrelated pixels are this much alike by chance.
     chance = 0.05 + 3 * np.sqrt(whitening.shape[1] / n_pairs)
-    if not whitening.size or _noise(adjacent @ whitening)[0][0] > 1 - chance:
+    if not whitening.size or np.linalg.eigvalsh(_covariance(adjacent @ whitening))[0] > 1 - chance:
         return None
 
-    # The minimum noise fraction transform. Pixels two apart also differ in a band that was resampled.
-    noise, directions = _noise(np.concatenate([adjacent[::8], _differences(patches, 2)]) @ whitening)
-    axes = (whitening @ (directions / np.sqrt(noise.clip(_LEAST_NOISE))))[:, :rank]
+    # Pixels two apart also differ in a band that was resampled.
+    differences = np.concatenate([adjacent[::8], _differences(patches, 2)])
+    axes = (whitening @ _least_noise_axes(differences @ whitening))[:, :rank]
     axes = (axes / np.sqrt((pixels @ axes).var(axis=0).sum())).astype(np.float32)
     patches = [patch @ axes for patch in patches]
     steps = _steps(patches)
@@ -70,9 +75,20 @@ def _whitening(pixels: np.ndarray, most: int) -> np.ndarray:
     return (vectors[:, kept] / np.sqrt(variances[kept])).astype(np.float32)
 
 
-def _noise(differences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The variances of the noise, least first, and their directions."""
-    return np.linalg.eigh((differences.T @ differences).astype(np.float64) / (2 * len(differences)))
+def _covariance(differences: np.ndarray) -> np.ndarray:
+    """Of the noise in one pixel."""
+    return (differences.T @ differences).astype(np.float64) / (2 * len(differences))
+
+
+def _least_noise_axes(differences: np.ndarray) -> np.ndarray:
+    """The minimum noise fraction transform of whitened pixels, with each axis scaled by signal over noise."""
+    directions = np.linalg.eigh(_covariance(differences))[1].astype(np.float32)
+    squares = (thinned(differences, _MOST_PAIRS) @ directions) ** 2
+    # Edges are not noise. If they counted, the clearest directions would shrink most.
+    noise = squares.mean(axis=0, where=squares <= _EDGE * np.median(squares, axis=0)) / 2
+    # An axis of little but noise would hide the edges. It keeps some weight, since roads may lie along it.
+    scales = np.sqrt((1 - noise).clip(_LEAST_SIGNAL) / noise.clip(_LEAST_NOISE))
+    return (directions * scales)[:, np.argsort(noise)]
 
 
 def _steps(patches: Sequence[np.ndarray]) -> int:

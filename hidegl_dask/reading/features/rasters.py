@@ -221,7 +221,7 @@ def _read(
     rows = np.full((prod(window.shape), width), np.nan, dtype)
     for number, stack in enumerate(stacks):
         planes = [file.read(window, bands, nodata) for file, bands in stack.layers]
-        values = np.concatenate(planes).reshape(width, -1).T
+        values = (np.concatenate(planes) if len(planes) > 1 else planes[0]).reshape(width, -1).T
         np.copyto(rows, values, where=np.isnan(rows).all(axis=1, keepdims=True) if number else True)
     return rows
 
