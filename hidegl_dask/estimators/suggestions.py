@@ -12,9 +12,8 @@ from hidegl_dask.estimators.state import Solution, State, Structure
 from hidegl_dask.estimators.validation import OwnLabels, second_opinions
 from hidegl_dask.maths.anchoring.anchor_tree import Placement
 from hidegl_dask.maths.trust.classifier import NONE_KNOWN
-from hidegl_dask.maths.trust.coverage import cover, embed, need_of_label
+from hidegl_dask.maths.trust.coverage import coordinates, cover, graph_places, need_of_label
 from hidegl_dask.maths.trust.pool import Pool, pool_of
-from hidegl_dask.maths.trust.slow_modes import clusteredness
 from hidegl_dask.passes.tasks import constant, fetch, gathered, task, total
 from hidegl_dask.storage.source import as_tuple
 
@@ -36,7 +35,7 @@ def suggest(state: State, count: int) -> np.ndarray:
         task(pool_of, part, start, barred[slice(*barred.searchsorted((start, stop)))] - start, size)
         for part, (start, stop) in zip(batches.parts, batches.bounds(), strict=True)
     ]
-    labelled = batches.take(known.rows) if solution else None
+    labelled = batches.take(known.rows) if len(known.rows) else None
     return fetch(gathered(_choose, cache.structure, total(pools), constant(solution), labelled, count))[0]
 
 
@@ -68,16 +67,18 @@ def _choose(
 ) -> np.ndarray:
     if len(pool.rows) == 0:
         return pool.rows
-    anchor_tree, diffusion_map, anchors = (
-        structure.graph.anchor_tree,
-        structure.diffusion_map,
-        pool.placement.nearest[:, 0],
-    )
-    places = embed(diffusion_map, clusteredness(diffusion_map, solution.scores.numerator) if solution else 1)
-    weights, covered = structure.graph.mass[anchors] / np.bincount(anchors)[anchors], places[:0]
-    if solution is not None and labelled is not None:
-        verdicts = solution.classifier(structure).verdicts(pool.placement)
-        weights *= need_of_label(verdicts["confidence"], verdicts["novelty"])
-        covered = anchor_tree.interpolate(labelled[labelled.present], places)
-    points = anchor_tree.interpolate(pool.placement, places)
-    return pool.rows[cover(points, weights, covered, count, anchor_tree.settings.seed + len(covered))]
+    anchor_tree, anchors = structure.graph.anchor_tree, pool.placement.nearest[:, 0]
+    places = graph_places(structure.diffusion_map.walk, structure.hierarchies.places)
+    points = coordinates(anchor_tree, places, pool.placement)
+    weights, covered = structure.graph.mass[anchors] / np.bincount(anchors)[anchors], points[:0]
+    if solution is not None:
+        verdicts = solution.classifier(structure).verdicts(pool.placement, runners_up=1)
+        weights *= need_of_label(verdicts["confidence"], verdicts["confidence_2"], verdicts["novelty"])
+    if labelled is not None and labelled.present.any():
+        # One label stands for all those of its anchor, so that the cost does not grow with the labels.
+        labelled = labelled[labelled.present]
+        covered = coordinates(
+            anchor_tree, places, labelled[np.unique(labelled.nearest[:, 0], return_index=True)[1]]
+        )
+    rank, seed = anchor_tree.anchors.shape[1], anchor_tree.settings.seed + len(covered)
+    return pool.rows[cover(points, rank, weights, covered, count, seed)]

@@ -1,57 +1,72 @@
-"""Which rows to label next: those that bring a label closest to the most rows in doubt."""
+"""Which rows to label next: those that bring a label closest to the most rows in doubt.
+
+A label teaches the rows with like features, and those that the graph leads to. Closeness is the mean of a
+Gaussian kernel on each, so a row has two sets of coordinates, side by side.
+"""
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from hidegl_dask.maths.numerics.search import divide, find_nearest, squared_distances
+from hidegl_dask.maths.anchoring.anchor_tree import AnchorTree, Placement
+from hidegl_dask.maths.numerics.search import divide, find_nearest, squared_distances, squared_lengths
 from hidegl_dask.maths.numerics.sparse import multiply
-from hidegl_dask.maths.prior import DiffusionMap
+from hidegl_dask.maths.trust.hierarchy import unit_rows
 
-_SKETCH = 128
-_STEPS = 30
-_FEATURE_STEPS = 3
+_SKETCH = 64
+_WALK_STEPS = 30
+_NOVELTY_BONUS = 4
 _CANDIDATES = 2500
 _PICKS_PER_DRAW = 250
-_WIDEST_GAP = 0.8
-"""The squared distance past which a label tells nothing of a row."""
 
 
-def embed(diffusion_map: DiffusionMap, clusteredness: float) -> np.ndarray:
-    """Places for the anchors, near each other where both their features and their random walks are alike.
+def graph_places(walk: csr_array, places: np.ndarray) -> np.ndarray:
+    """For each anchor, a sketch of where its random walks end, and the `places` of its neighbourhood."""
+    sketch = np.random.default_rng(0).standard_normal((len(places), _SKETCH), np.float32)
+    for _ in range(_WALK_STEPS):
+        sketch = multiply(walk, sketch)
+    return np.hstack([unit_rows(sketch), places])
 
-    The walks count for less where the classes are not clusters.
+
+def coordinates(anchor_tree: AnchorTree, on_anchors: np.ndarray, rows: Placement) -> np.ndarray:
+    """The rows' features and then their `graph_places`. Lengths are bounded, so no outlier is worth much."""
+    points, typical = anchor_tree.points(rows), np.median(squared_lengths(anchor_tree.anchors)) + 1e-12
+    points /= np.sqrt((squared_lengths(points) + typical) / 2)[:, None]
+    return np.hstack([points, np.float32(2**0.5) * unit_rows(anchor_tree.interpolate(rows, on_anchors))])
+
+
+def need_of_label(first: np.ndarray, second: np.ndarray, novelty: np.ndarray) -> np.ndarray:
+    """From the chances of each row's two likeliest classes."""
+    return 1.001 - first + second + _NOVELTY_BONUS * novelty**2
+
+
+def cover(
+    points: np.ndarray, rank: int, weights: np.ndarray, labelled: np.ndarray, count: int, seed: int
+) -> np.ndarray:
+    """Choose, one by one, the points that most raise Σ weight · (closeness to the nearest labelled point).
+
+    The first `rank` coordinates are the features.
     """
-    noise = np.random.default_rng(0).standard_normal((len(diffusion_map.degrees), _SKETCH), np.float32)
-    walks, features = (
-        _diffused(diffusion_map, noise, _STEPS),
-        _diffused(diffusion_map, diffusion_map.features, _FEATURE_STEPS),
-    )
-    return np.hstack([min(2 * clusteredness, 1) ** 0.5 * walks, features]) * 0.5**0.5
-
-
-def need_of_label(confidence: np.ndarray, novelty: np.ndarray) -> np.ndarray:
-    """Doubt counts up to a point only: where classes overlap, the most doubtful rows teach the least."""
-    return (np.clip(1 - confidence, 0.005, 0.3) + novelty**2) ** 2
-
-
-def cover(points: np.ndarray, weights: np.ndarray, labelled: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """Choose, one by one, the points that most lower Σ weight · (distance to the nearest labelled point)²."""
     rng, free, chosen = np.random.default_rng(seed), np.arange(len(points)), np.zeros(0, np.int64)
-    gaps, newest = np.full(len(points), _WIDEST_GAP, np.float32), labelled
+    covered, newest = np.zeros(len(points), np.float32), labelled
     while (wanted := min(count - len(chosen), len(free), _PICKS_PER_DRAW)) > 0:
         if len(newest):
-            gaps = np.minimum(gaps, find_nearest(points, newest, 1, divide(newest))[1][:, 0])
-        drawn, boost = _priority_sample(weights[free] * (gaps[free] + 1e-9), rng)
+            steps = points - newest[find_nearest(points, newest, 1, divide(newest))[0][:, 0]]
+            covered = np.maximum(covered, _closeness(*map(squared_lengths, np.hsplit(steps, [rank]))))
+        drawn, boost = _priority_sample(weights[free] * (1.001 - covered[free]), rng)
         drawn = free[drawn]
-        picks = drawn[_greedy(points[drawn], weights[drawn] * boost, gaps[drawn], wanted)]
+        kernel = _closeness(*(squared_distances(part, part) for part in np.hsplit(points[drawn], [rank])))
+        picks = drawn[_greedy(kernel, (weights[drawn] * boost).astype(np.float32), covered[drawn], wanted)]
         chosen, free, newest = np.r_[chosen, picks], np.setdiff1d(free, picks), points[picks]
     return chosen
 
 
-def _diffused(diffusion_map: DiffusionMap, values: np.ndarray, steps: int) -> np.ndarray:
-    """Scaled to length 1, so that no outlier is worth more than a few ordinary rows."""
-    for _ in range(steps):
-        values = multiply(diffusion_map.walk, values)
-    return values / np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-20)
+def _closeness(in_features: np.ndarray, in_graph: np.ndarray) -> np.ndarray:
+    """From the two squared distances, which it overwrites."""
+    for squares in (in_features, in_graph):
+        np.exp(np.negative(squares, out=squares), out=squares)
+    in_features += in_graph
+    in_features /= 2
+    return in_features
 
 
 def _priority_sample(sizes: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -61,18 +76,12 @@ def _priority_sample(sizes: np.ndarray, rng: np.random.Generator) -> tuple[np.nd
     return drawn, np.maximum(priorities[others].max(initial=0) / sizes[drawn], 1)
 
 
-def _greedy(points: np.ndarray, weights: np.ndarray, gaps: np.ndarray, count: int) -> list[int]:
-    squares, weights, picks = squared_distances(points, points), weights.astype(np.float32), []
-
-    def savings(rows: np.ndarray | slice) -> np.ndarray:
-        return weights[rows] @ np.maximum(gaps[rows, None] - squares[rows], 0)
-
-    gains = savings(slice(None))
+def _greedy(kernel: np.ndarray, weights: np.ndarray, covered: np.ndarray, count: int) -> list[int]:
+    gains, picks = weights @ np.maximum(kernel - covered[:, None], 0), []
     for _ in range(count):
         picks.append(best := int(gains.argmax()))
-        closer = np.flatnonzero(squares[best] < gaps)
-        gains -= savings(closer)
-        gaps[closer] = squares[best, closer]
-        gains += savings(closer)
-        gains[best] = -np.inf
+        closer = np.flatnonzero(kernel[best] > covered)
+        lost = np.minimum(kernel[closer], kernel[best, closer, None]) - covered[closer, None]
+        gains -= weights[closer] @ np.maximum(lost, 0, out=lost)
+        covered[closer], gains[best] = kernel[best, closer], -np.inf
     return picks
