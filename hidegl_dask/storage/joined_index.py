@@ -17,7 +17,9 @@ _OTHERWISE = "Give the new rows a class with predict, or fit to all the rows tog
 
 def joined(old: RowIndex, new: RowIndex) -> RowIndex:
     """The old rows keep their positions and ids. If they have no ids, the new ones have none either."""
-    index = replace(old, sizes=old.sizes + new.sizes, lazy=old.lazy or new.lazy, grid=_grid(old, new))
+    index = replace(
+        old, sizes=old.sizes + new.sizes, lazy=old.lazy or new.lazy, grid=_grid(old, new), columns=None
+    )
     if old.ids is None:
         return replace(index, is_frame=old.is_frame and new.is_frame)
     if new.ids is None:

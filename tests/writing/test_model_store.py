@@ -179,9 +179,12 @@ def test_no_flipped_bit_in_the_root_changes_the_model_unnoticed(model):
 
 @pytest.mark.parametrize("step", ["write_part", "_commit", "_sweep"])
 @pytest.mark.parametrize("is_new", [False, True])
-def test_of_two_saves_at_once_the_later_wins_whole(model, monkeypatch, step, is_new):
+@pytest.mark.parametrize("is_local", [False, True])
+def test_of_two_saves_at_once_the_later_wins_whole(tmp_path, monkeypatch, step, is_new, is_local):
     """It runs from start to end just before one step of the earlier, and wants a part of the old model."""
-    path, real = model.with_name("new") if is_new else model, getattr(model_store, step)
+    path, real = f"{'' if is_local else 'memory://'}{tmp_path}/m", getattr(model_store, step)
+    if not is_new:
+        save_model(path, {}, batches=batches(0, 1, 2))
 
     def overtaken(*args):
         monkeypatch.setattr(model_store, step, real)
