@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import random
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -31,6 +33,7 @@ from hidegl_dask.writing.target import (
 )
 
 _VERSIONS_WITHOUT_CHECKSUM = (1, 2)
+_SECONDS_TO_SETTLE = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,10 +79,7 @@ def save_model(
     arrays: Arrays = {}
     tree = _encode({"state": state, "index": _describe(index)}, arrays)
     expected = replaces if overwrite else ""
-    # A later save takes the staging folder away, and with it this one's power to commit or remove anything.
-    with staged(model / "zarr.json") as staging, _yielding(staging, model, journal):
-        if expected is not None and revision_at(model) != expected:
-            raise _overtaken(model)
+    with _turn_to_save(model, expected) as staging, _yielding(staging, model, journal):
         if not root_attributes(model):
             _commit(staging, unfinished_root("model"))
         ids = [task(_as_part, block) for block in (index.ids or () if index else ())]
@@ -176,12 +176,35 @@ def _commit(staging: Staging, root: bytes) -> None:
 
 
 @contextmanager
+def _turn_to_save(model: Location, expected: str | None) -> Iterator[Staging]:
+    """A later save takes the staging folder away, and with it this one's power to commit or remove a part."""
+    found = revision_at(model)
+    while True:
+        with staged(model / "zarr.json") as staging:
+            if expected is not None and revision_at(model) != expected:
+                break
+            time.sleep(_SECONDS_TO_SETTLE)
+            if _is_open(staging):
+                yield staging
+                return
+        # Two that start together may each take the other's folder. Then the first to wake goes on.
+        time.sleep(random.SystemRandom().uniform(1, 10) * _SECONDS_TO_SETTLE)
+        if any(name.startswith(".zarr.json.") for name in model.children()) or revision_at(model) != found:
+            break
+    raise _overtaken(model)
+
+
+def _is_open(staging: Staging) -> bool:
+    return (staging.folder / "open").exists()
+
+
+@contextmanager
 def _yielding(staging: Staging, model: Location, journal: str) -> Iterator[None]:
     """Name a later save as the cause of whatever it breaks here, and otherwise tidy up after this one."""
     try:
         yield
     except InputError:
-        if not (staging.folder / "open").exists():
+        if not _is_open(staging):
             raise _overtaken(model) from None
         raise
     else:
