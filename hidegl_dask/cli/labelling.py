@@ -54,12 +54,16 @@ def label(
     FEATURES is a Zarr store, Parquet file or folder, .npy or CSV, by path or URL. LABELS is a table with
     the columns `row` (from 0) or `id`, and `class`. Several tables are merged.
 
+    For a map, FEATURES is a GeoTIFF, VRT or NetCDF file, or a folder or quoted pattern of GeoTIFFs. LABELS
+    may then be a GeoPackage, GeoJSON, shapefile, GeoTIFF, or a table with `lon` and `lat`.
+
     Options that are left out are those that --model was built with.
     """
     with running(cluster) as announce:
         from hidegl_dask.estimators.hidegl import PlainHiDeGL
         from hidegl_dask.reading import Source
         from hidegl_dask.writing import check_target
+        from hidegl_dask.writing.results import check_suits
 
         check_target(output, inputs=[features, *labels, *corrections, model_path], overwrite=overwrite)
         if model_path is not None:
@@ -72,6 +76,7 @@ def label(
         model = PlainHiDeGL(**graph, class_prior=class_prior)
         tables = [Source(path, **labelling) for path in labels]
         tables += [Source(path, overrule=True, **labelling) for path in corrections]
+        check_suits(output, Source(features, **reading), tables)
         model.fit(Source(features, **reading), tables, checkpoint=model_path, overwrite=overwrite)
         announce("writing")
         summary = model.write(output, **result, overwrite=overwrite)

@@ -129,6 +129,9 @@ def _encode(codes: np.ndarray, axes: tuple[int, int], columns: Columns) -> Colum
     planes = {
         name: np.moveaxis(v, axes, (0, 1)).reshape([v.shape[a] for a in axes]) for name, v in columns.items()
     }
+    # A labelled pixel keeps its class even with no features, which would speckle a cloud.
+    is_empty = np.isnan(planes["novelty"])
+    planes = {name: np.where(is_empty, -1 if "label" in name else np.nan, v) for name, v in planes.items()}
     return {
         name: codes[plane] if name.startswith("label") else (np.rint(plane * _LEVELS) / _LEVELS).astype("f4")
         for name, plane in planes.items()

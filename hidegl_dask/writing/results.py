@@ -6,11 +6,19 @@ from typing import Any
 import numpy as np
 from dask.delayed import Delayed
 
+from hidegl_dask.reading import open_features
+from hidegl_dask.reading.scenes import require_scenes
 from hidegl_dask.storage.location import Location
 from hidegl_dask.storage.row_index import RowIndex
 from hidegl_dask.storage.source import Source
 from hidegl_dask.writing.staging import staged
 from hidegl_dask.writing.target import GEOTIFF_SUFFIXES, Options, PathLike, check_target
+
+
+def check_suits(path: PathLike, X: Any, y: Any) -> None:
+    """Refuse before the long work a format that cannot hold the result for these features."""
+    if Location(path).suffix in GEOTIFF_SUFFIXES:
+        require_scenes(open_features(X, y).index, "A GeoTIFF result")
 
 
 def write_result(

@@ -60,6 +60,14 @@ def test_from_gis_files_to_an_audited_map(tmp_path, monkeypatch):
     assert "Give the scene first" in hidegl("label survey.gpkg scene.tif -o other.tif", fails=True)
 
 
+def test_a_map_of_a_table_is_refused_before_the_fit(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("rows.npy", np.eye(4))
+    np.save("labels.npy", [0, 1, -1, -1])
+    said = hidegl("label rows.npy labels.npy -o map.tif", fails=True)
+    assert "needs features that are a scene" in said and "sampling" not in said
+
+
 def test_scenes_surveys_and_maps_on_an_object_store(tmp_path, monkeypatch, cluster):
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     (server := ThreadedMotoServer("127.0.0.1", 0, verbose=False)).start()

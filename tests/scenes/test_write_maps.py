@@ -1,12 +1,13 @@
 import numpy as np
+import pandas as pd
 import pytest
 import rasterio
 import rioxarray
-from gis_files import BANDS, CODES, CRS, GRID, TRUTH, shifted, survey, write_raster
+from gis_files import BANDS, CODES, CRS, GRID, TRUTH, point, shifted, survey, write_raster
 from numpy.testing import assert_allclose
 from rasterio.transform import Affine
 
-from hidegl_dask import HiDeGL, InputError
+from hidegl_dask import HiDeGL, InputError, load
 from hidegl_dask.writing import result_geotiff
 
 CLOUDY = np.where(np.arange(48)[:, None] < 3, np.uint16(0), BANDS)
@@ -71,6 +72,24 @@ def test_new_scenes_keep_their_own_grids(model, tmp_path):
     for name, grid, truth in (("a", south_up, TRUTH[::-1]), ("b", shifted(9000, 0), TRUTH[:30, :50])):
         with rasterio.open(tmp_path / f"map.{name}.tif") as dataset:
             assert dataset.transform == grid and (dataset.read(1) == CODES[truth]).mean() > 0.98
+
+
+def test_scenes_in_two_zones_make_one_job(tmp_path):
+    paths = [write_raster(tmp_path / f"{zone}.tif", crs=f"EPSG:{zone}") for zone in (32633, 32634)]
+    west, east = survey().query("`class` < 25"), survey().query("`class` > 25")
+    east = east.set_crs("EPSG:32634", allow_override=True).to_crs(CRS)
+    HiDeGL().fit(paths, pd.concat([west, east])).save(tmp_path / "model")
+    load(tmp_path / "model").write(tmp_path / "map.tif")
+    for zone in (32633, 32634):
+        with rasterio.open(tmp_path / f"map.{zone}.tif") as dataset:
+            assert dataset.crs.to_epsg() == zone and (dataset.read(1) == CODES[TRUTH]).mean() > 0.98
+
+
+def test_a_label_under_a_cloud_leaves_no_speck(fitted, tmp_path):
+    labels = survey()
+    labels.loc[0, "geometry"] = point(1, 6)
+    fitted.relabel(labels).write(tmp_path / "map.tif")
+    assert band(tmp_path / "map.tif").mask[:3].all()
 
 
 def test_a_cropped_and_transposed_cube_is_written_in_its_place(model, tmp_path):

@@ -45,7 +45,7 @@ def open_stored_cube(node: "Node", source: Source, request: Request) -> Features
     arrays = group.arrays() if group else {str(name): node}
     dataset = cf.stored_dataset(arrays, dict(group.item.attrs) if group else {})
     if request.fitted.chosen.get("values") == "as stored":  # that is said only of arrays in memory
-        request = replace(request, fitted=replace(request.fitted, chosen={}))
+        request = replace(request, fitted=replace(request.fitted, chosen={"embeddings": "as stored"}))
     features, bands = _open(replace(source, data=dataset, key=name), request)
     assert features.index.grid is not None
     used = [arrays[name].stored.snapshot for name in (*bands, *features.index.grid.coords) if name in arrays]
@@ -88,7 +88,8 @@ def _open(source: Source, request: Request) -> tuple[Features, list[str]]:
         chosen |= {"array": bands[0]}
 
     rows, across = _split_dims(cube, source, known)
-    if _holds_alphaearth(cube, across, data[bands[0]] if bands else data):
+    decodes = request.fitted.chosen.get("embeddings") != "as stored"
+    if decodes and _holds_alphaearth(cube, across, data[bands[0]] if bands else data):
         cube = cube.copy(deep=False, data=alphaearth_values(cube.data))
     cube = _chosen_bands(cube, across, source).transpose(*rows, *across)
     check_matrix((prod(cube.shape[: len(rows)]), prod(cube.shape[len(rows) :])), cube.dtype)
