@@ -73,11 +73,15 @@ def products(X, axes, z):
 
 
 def on_all_cores(step, call):
-    times = []
-    for threads in (1, CPU_COUNT):
-        with using_threads(threads):
-            times.append(min(seconds(call) for _ in range(2)))
-    print_row(step, *(f"{value:.2f}" for value in (*times, times[0] / times[1])))
+    """The calling thread does its part of what is spread, and all that is not."""
+    with using_threads(1):
+        alone = min(seconds(call) for _ in range(2))
+    with using_threads(CPU_COUNT):
+        start, own = time.process_time(), time.thread_time()
+        together = min(seconds(call) for _ in range(2))
+        helpers = 1 - (time.thread_time() - own) / (time.process_time() - start)
+    spread = helpers * CPU_COUNT / max(1, CPU_COUNT - 1)
+    print_row(step, f"{alone:.2f}", f"{together:.2f}", f"{spread:.0%}")
 
 
 if __name__ == "__main__":
@@ -95,7 +99,7 @@ if __name__ == "__main__":
         products(X, projection.axes.principal, tree.z(placement))
 
     sums = graph_sums(placement, tree)
-    print_header(f"Step on {ANCHORS:,} anchors", "Seconds, 1 thread", f"{CPU_COUNT} threads", "Times as fast")
+    print_header(f"Step on {ANCHORS:,} anchors", "Seconds, 1 thread", f"{CPU_COUNT} threads", "Work spread")
     on_all_cores("Seeding", seed)
     on_all_cores("Moving the anchors", partial(move_anchors, tree, anchor_sums(points, tree)))
     on_all_cores("Adding and linking ZᵀZ", lambda: link(tree, sums + sums))
