@@ -1,10 +1,13 @@
 """Where a command runs: on this process's threads, on local worker processes or on a cluster."""
 
 import asyncio
+import json
 import logging
 import re
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import dask.config
@@ -66,10 +69,12 @@ def connect(scheduler: str | None, workers: int | None, memory_limit: str | None
 @contextmanager
 def _quiet() -> Iterator[None]:
     """Dask logs a traceback for faults that it survives, and for those that we report in one line."""
-    from distributed.utils import silence_logging_cmgr
-
-    with silence_logging_cmgr(logging.CRITICAL + 1):
+    before = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
         yield
+    finally:
+        logging.disable(before)
 
 
 def _remote_client(scheduler: str) -> "Client":
@@ -106,14 +111,18 @@ def _reason(error: Exception) -> str:
 
 
 def _address_in_file(path: str, timeout: float) -> str:
-    from distributed.utils import json_load_robust
-
-    try:
-        return json_load_robust(path, timeout=timeout)["address"]
-    except (OSError, KeyError, TypeError) as error:
-        raise InputError(
-            f"--scheduler {path} is neither a scheduler file nor an address such as tls://host:8786."
-        ) from error
+    deadline = time.monotonic() + timeout
+    while True:
+        try:
+            return json.loads(Path(path).read_bytes())["address"]
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            # A scheduler that is starting may not have written it yet.
+            if isinstance(error, FileNotFoundError | ValueError) and time.monotonic() < deadline:
+                time.sleep(0.1)
+                continue
+            raise InputError(
+                f"--scheduler {path} is neither a scheduler file nor an address such as tls://host:8786."
+            ) from error
 
 
 @contextmanager
@@ -155,10 +164,10 @@ def _empty_cluster(workers: int, memory: int) -> "LocalCluster":
 
 
 def _memory_per_worker(workers: int, memory_limit: str | None) -> int:
-    from distributed.system import MEMORY_LIMIT
+    from hidegl_dask.passes.memory import this_machine
 
     try:
-        memory = MEMORY_LIMIT // workers if memory_limit is None else parse_bytes(memory_limit)
+        memory = this_machine().memory // workers if memory_limit is None else parse_bytes(memory_limit)
     except ValueError as error:
         raise InputError(f"--memory-limit {memory_limit} is not a size such as 4GiB.") from error
     if memory < parse_bytes(_MIN_MEMORY):

@@ -7,8 +7,10 @@ import numpy as np
 import scipy.linalg
 
 from hidegl_dask.maths.numerics.search import squared_lengths
+from hidegl_dask.maths.numerics.threads import spread_over
 
 _SKETCH = 512
+_ROWS_PER_PART = 2500
 _SMALLEST_CUT = 32
 _MOST_COMPONENTS = 256
 _LARGE_INPUT = 250_000
@@ -66,7 +68,7 @@ def _spectrum(centred: np.ndarray, width: int, rng: np.random.Generator) -> tupl
         _, strengths, vectors = scipy.linalg.svd(centred, full_matrices=False)
         return np.r_[strengths**2 / n, np.zeros(d - n)], vectors.T
     if d <= 2 * width:
-        variances, vectors = scipy.linalg.eigh(centred.T @ centred / n, driver="evd")
+        variances, vectors = scipy.linalg.eigh(_covariance(centred), driver="evd")
         return variances[::-1].clip(0).astype(np.float64), vectors[:, ::-1]
     # The full covariance costs d³, so look only within a subspace found by power iteration.
     sketch = rng.standard_normal((d, width), np.float32)
@@ -75,6 +77,11 @@ def _spectrum(centred: np.ndarray, width: int, rng: np.random.Generator) -> tupl
     variances, vectors = _spectrum(centred @ sketch, width, rng)
     unseen = max(squared_lengths(centred).mean() - variances.sum(), 0)
     return np.r_[variances, np.full(d - width, unseen / (d - width))], sketch @ vectors
+
+
+def _covariance(centred: np.ndarray) -> np.ndarray:
+    parts = np.array_split(centred, 1 + len(centred) // _ROWS_PER_PART)
+    return np.sum(spread_over(lambda part: part.T @ part, parts), axis=0) / len(centred)
 
 
 def choose_rank(variances: np.ndarray, n_sample: int, n_rows: int = 0) -> int:

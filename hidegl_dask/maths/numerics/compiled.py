@@ -27,6 +27,7 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "forceinline": True,
 }
+_ROOT = Path(__file__).parents[3]
 _IMPORT = re.compile(r"^from (hidegl_dask[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
@@ -110,17 +111,21 @@ def _sources_digest(module: str) -> str:
     sources, waiting = {}, [module]
     while waiting:
         if (name := waiting.pop()) not in sources:
-            sources[name] = _source(name)
-            for home, names in _IMPORT.findall(sources[name]):
-                waiting += [home, *(f"{home}.{word}" for word in re.findall(r"\w+", names))]
+            sources[name], imported = _source(name)
+            waiting += imported
     return _digest(sorted(sources.items()))
 
 
 @cache
-def _source(module: str) -> str:
-    path = Path(__file__).parents[3].joinpath(*module.split("."))
+def _source(module: str) -> tuple[str, list[str]]:
+    """The digest of a module's text, and the names that it imports, some of which may be modules."""
+    path = _ROOT.joinpath(*module.split("."))
     files = [file for file in (path.with_suffix(".py"), path / "__init__.py") if file.is_file()]
-    return files[0].read_text("utf-8") if files else ""
+    text, imported = files[0].read_text("utf-8") if files else "", []
+    for home, names in _IMPORT.findall(text):
+        is_package = _ROOT.joinpath(*home.split(".")).is_dir()
+        imported += [home, *(f"{home}.{word}" for word in re.findall(r"\w+", names) if is_package)]
+    return _digest(text), imported
 
 
 def _digest(*parts: object) -> str:
