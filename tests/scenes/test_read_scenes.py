@@ -92,6 +92,15 @@ def test_bands_are_chosen_and_matched_by_name(tmp_path):
         open_features(renamed, fitted=open_features(path).schema)
 
 
+def test_a_cubes_band_names_are_found_beside_its_numbers(tmp_path):
+    fitted = open_features(write_raster(tmp_path / "scene.tif", descriptions=NAMES)).schema
+    cube = rioxarray.open_rasterio(write_raster(tmp_path / "b.tif", BANDS[::-1], descriptions=NAMES[::-1]))
+    beside = cube.drop_attrs().assign_coords(common_name=("band", list(NAMES[::-1])))
+    for given in (cube, cube[[2, 0, 1, 5, 4, 3]], beside):
+        assert_array_equal(read_back(given, fitted=fitted), BANDS)
+        assert_array_equal(read_back(Source(given, columns=["red", 1])), BANDS[[2, 5]])
+
+
 def test_scenes_that_touch_are_one_map_and_the_rest_are_further_maps(tmp_path):
     write_raster(tmp_path / "west.tif", BANDS[:, :, :40], descriptions=NAMES)
     write_raster(tmp_path / "east.tif", BANDS[::-1, :, 30:], shifted(30, 0), descriptions=NAMES[::-1])

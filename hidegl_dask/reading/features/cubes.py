@@ -5,6 +5,7 @@ from itertools import combinations
 from math import prod
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import xarray as xr
 
 from hidegl_dask.errors import InputError
@@ -88,10 +89,11 @@ def _open(source: Source, request: Request) -> tuple[Features, list[str]]:
         chosen |= {"array": bands[0]}
 
     rows, across = _split_dims(cube, source, known)
-    decodes = request.fitted.chosen.get("embeddings") != "as stored"
-    if decodes and _holds_alphaearth(cube, across, data[bands[0]] if bands else data):
-        cube = cube.copy(deep=False, data=alphaearth_values(cube.data))
-    cube = _chosen_bands(cube, across, source).transpose(*rows, *across)
+    layer = data[bands[0]] if bands else data
+    named = _with_band_names(cube, across, layer.attrs)
+    if request.fitted.chosen.get("embeddings") != "as stored" and _holds_alphaearth(named, across, layer):
+        named = named.copy(deep=False, data=alphaearth_values(named.data))
+    cube = _chosen_bands(named, cube, across, source).transpose(*rows, *across)
     check_matrix((prod(cube.shape[: len(rows)]), prod(cube.shape[len(rows) :])), cube.dtype)
     features, tiles = open_tiled(cube.data, len(rows), nodata, request.block_bytes)
     attrs = {**source.data.attrs, **layers[0].encoding, **layers[0].attrs}
@@ -114,12 +116,25 @@ def _chunked(array: Any) -> Any:
     return array.chunk("auto") if from_file else array
 
 
+def _with_band_names(cube: Any, across: list[str], attrs: dict[str, Any]) -> Any:
+    """Where bands are only numbered, names that are kept elsewhere, such as rioxarray's `long_name`."""
+    for dim in across:
+        numbers, long_names = cube[dim].to_numpy(), as_tuple(attrs.get("long_name"))
+        if numbers.dtype.kind not in "iu" or not _is_feature_dim(dim):
+            continue
+        found = [c.to_numpy() for c in cube.coords.values() if c.dims == (dim,) and c.dtype.kind in "OUST"]
+        if dim in cube.coords and len(long_names) > 1 and set(numbers) <= set(range(1, len(long_names) + 1)):
+            found.append(np.array(long_names, object)[numbers - 1])
+        if distinct := [names for names in found if all(names) and len(set(names)) == len(names)]:
+            cube = cube.assign_coords({dim: distinct[0]})
+    return cube
+
+
 def _holds_alphaearth(cube: Any, across: list[str], layer: Any) -> bool:
-    """xarray may have masked the integers of `layer`, and rioxarray names bands in `long_name`."""
+    """xarray may have masked the integers of `layer`, and so made floats of them."""
     described = layer.encoding | layer.attrs
     stored, nodata = described.get("dtype", layer.dtype), cf.declared_no_data(described)
-    namings = [[None] * cube.sizes[dim] for dim in across] + [cube[dim].to_numpy().tolist() for dim in across]
-    namings.append(as_tuple(described.get("long_name", "")))
+    namings = [[n if isinstance(n, str) else None for n in as_ids(cube[dim]).tolist()] for dim in across]
     return not cf.packing(described) and any(is_alphaearth(stored, names, nodata) for names in namings)
 
 
@@ -230,14 +245,16 @@ def _are_bands(all_dims: list[tuple[str, ...]], known: set[str]) -> bool:
     return len(dims) == 1 or len(known) > 1 or sum(map(_is_map_dim, dims)) > 1
 
 
-def _chosen_bands(cube: Any, across: list[str], source: Source) -> Any:
+def _chosen_bands(cube: Any, numbered: Any, across: list[str], source: Source) -> Any:
+    """By their names in `cube`, or by the labels that they had in `numbered`."""
     if not source.columns or _STACKED in across:
         return cube
-    names = list(map(str, as_ids(cube[across[0]]))) if len(across) == 1 else []
+    own, names = (list(map(str, as_ids(c[across[0]]))) if len(across) == 1 else [] for c in (numbered, cube))
+    places = {name: at for known in (own, names) for at, name in enumerate(known)}
     for name in map(str, as_tuple(source.columns)):
-        if name not in names:
+        if name not in places:
             raise InputError(f"There is no band {name!r}. The bands are: {listed(names) or 'not named'}.")
-    chosen = [names.index(str(name)) for name in as_tuple(source.columns)]
+    chosen = [places[str(name)] for name in as_tuple(source.columns)]
     return cube.assign_coords({across[0]: cube[across[0]]}).isel({across[0]: chosen})
 
 
