@@ -78,7 +78,7 @@ def _patches(pixels: Pixels, projection: Delayed) -> list[Delayed]:
     for step in (-(-len(blocks) // _SEARCHED_BLOCKS), 1):
         searches = [sealed("search", _some_cells, layout[b], blocks[b]) for b in range(0, len(blocks), step)]
         width, *cells = fetch(field(projection, "rank"), *searches)
-        if step == 1 or sum(map(len, cells)):
+        if step == 1 or any(len(found) for found in cells):
             break
     sides = np.array(pixels.along_axes(_PATCH_SIDE, 1))
     corners = np.unique(np.concatenate(cells) // sides, axis=0) * sides

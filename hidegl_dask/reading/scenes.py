@@ -81,10 +81,9 @@ def scenes_of(index: RowIndex) -> list[Scene]:
     if grid is None or axes is None:
         return []
     if "scenes" in grid.attrs:
-        listed = json.loads(grid.attrs["scenes"])
-        return [
-            Scene(**{k: tuple(v) if isinstance(v, list) else v for k, v in each.items()}) for each in listed
-        ]
+        sequences = ("transform", "shape", "place")
+        records = json.loads(grid.attrs["scenes"])
+        return [Scene(**each | {name: tuple(each[name]) for name in sequences}) for each in records]
     if (transform := _transform(grid, axes)) is None:
         return []
     is_degrees = grid.dims[axes[0]].casefold().startswith("lat")
@@ -128,21 +127,22 @@ def positions_in(scene: Scene, lines: Any, columns: Any, index: RowIndex) -> np.
     return np.ravel_multi_index(cell, index.shape)
 
 
-def pixels_at(positions: Any, index: RowIndex) -> list[tuple[Scene, np.ndarray, np.ndarray, np.ndarray]]:
+def _pixels_at(positions: Any, index: RowIndex) -> list[tuple[Scene, np.ndarray, np.ndarray, np.ndarray]]:
     """For each scene with a CRS: which of these positions lie in it, and their lines and columns."""
     scenes, axes = scenes_of(index), map_axes(index.dims)
     if axes is None or not all(scene.crs for scene in scenes) or not has_geo():
         return []
     cells = np.array(np.unravel_index(np.asarray(positions, np.int64), index.shape))
     places = np.delete(cells, axes, axis=0).T
+    lines, columns = cells[list(axes)]
     insides = [(places == scene.place).all(axis=1) for scene in scenes]
-    return [(scene, at, *cells[list(axes)][:, at]) for scene, at in zip(scenes, insides, strict=True)]
+    return [(scene, at, lines[at], columns[at]) for scene, at in zip(scenes, insides, strict=True)]
 
 
 def areas_at(positions: Any, index: RowIndex) -> np.ndarray | None:
     """The area of each of a few pixels in m², or None if the rows have no place on Earth."""
     areas = np.zeros(len(positions))
-    for scene, inside, lines, columns in (found := pixels_at(positions, index)):
+    for scene, inside, lines, columns in (found := _pixels_at(positions, index)):
         areas[inside] = scene.areas(lines, columns)
     return areas if found else None
 
@@ -150,7 +150,7 @@ def areas_at(positions: Any, index: RowIndex) -> np.ndarray | None:
 def degrees_at(positions: Any, index: RowIndex) -> dict[str, np.ndarray]:
     """The columns "longitude" and "latitude" for a few pixels, if the rows have a place on Earth."""
     degrees = np.zeros((2, len(positions)))
-    for scene, inside, lines, columns in (found := pixels_at(positions, index)):
+    for scene, inside, lines, columns in (found := _pixels_at(positions, index)):
         degrees[:, inside] = scene.degrees(lines, columns)
     return {"longitude": degrees[0].round(8), "latitude": degrees[1].round(8)} if found else {}
 

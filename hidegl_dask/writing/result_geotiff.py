@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -27,9 +28,10 @@ from hidegl_dask.storage.location import Location
 from hidegl_dask.storage.row_index import RowIndex
 from hidegl_dask.writing.boxes import Columns, boxes
 from hidegl_dask.writing.colours import colour
-from hidegl_dask.writing.staging import put, remove, staged
+from hidegl_dask.writing.staging import Staging, put, remove, staged
 from hidegl_dask.writing.target import beside, stamp
 
+_STAGED = "result.tif"
 _TILE_SIDE = 256
 _WINDOW = (WINDOW_SIDE, 4 * WINDOW_SIDE)
 _WINDOWS_AT_ONCE = 6
@@ -90,20 +92,20 @@ def write_geotiffs(
     files = [{name: file if name == "label" else beside(file, name) for name in columns} for file in maps]
     windows = _windows(index, blocks, legend)
     with ExitStack() as stack:
-        stagings = {own[name]: None for name in columns for own in files}
-        for file in stagings:
+        stagings: dict[Location, Staging] = {}
+        for file in (own[name] for name in columns for own in files):
             check(file)
             stagings[file] = stack.enter_context(staged(file))
         for scene, own in zip(scenes, files, strict=True):
-            made = {name: stagings[file].folder / "result.tif" for name, file in own.items()}
-            target.attempt(lambda s=scene, m=made: _write_scene(s, m, windows[s.place], legend), "write")
+            made = {name: stagings[file].folder / _STAGED for name, file in own.items()}
+            target.attempt(partial(_write_scene, scene, made, windows[scene.place], legend), "write")
         for file in stagings:
             check(file)  # the work may have taken hours
         for file, staging in stagings.items():
             _clear_companions(file, {each.name for each in stagings})
             if any(file is own[name] for own in files for name in columns if name.startswith("label")):
                 put(file.parent / f"{file.name}.aux.xml", legend.categories())
-            staging.commit(staging.folder / "result.tif")
+            staging.commit(staging.folder / _STAGED)
     return maps
 
 

@@ -67,7 +67,7 @@ def open_rasters(source: Source, request: Request) -> Features:
 
     return Features(
         index,
-        (Axis("band", width, stacks[0].names and tuple(stacks[0].names)),),
+        (Axis("band", width, tuple(stacks[0].names or ()) or None),),
         blocks,
         task_bytes=4 * max(loads) * row_bytes,
         store=files[0].file,

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from math import ceil, sqrt
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -41,9 +42,7 @@ def from_vector_file(source: Source, index: RowIndex, blanks: Blanks) -> Entries
     file = source.locate()
     with _on_disk(file) as path:
         listing = file.attempt(lambda: gpd.list_layers(path)).dropna()
-        layers = {
-            name: file.attempt(lambda name=name: gpd.read_file(path, layer=name)) for name in listing["name"]
-        }
+        layers = {name: file.attempt(partial(gpd.read_file, path, layer=name)) for name in listing["name"]}
     names = {layer: file.name if len(layers) == 1 else f"{file.name}, layer {layer}" for layer in layers}
     return _from_layers(
         {names[layer]: frame for layer, frame in layers.items()}, file.name, source, index, blanks
@@ -119,10 +118,8 @@ def _entries(layers: list[_Shapes], what: str, index: RowIndex) -> Entries:
     classes = np.concatenate([layer.classes for layer in layers])
     names, codes = [name for layer in layers for name in layer.names], pd.factorize(classes.astype(str))[0]
     on_scenes = [np.concatenate([_in_pixels(layer.geometry, scene) for layer in layers]) for scene in scenes]
-    sizes = np.sum(
-        [np.fmax(shapely.area(each), shapely.length(each) * (shapely.area(each) == 0)) for each in on_scenes],
-        axis=0,
-    )
+    areas, lengths = (measure(np.stack(on_scenes)).sum(axis=0) for measure in (shapely.area, shapely.length))
+    sizes = np.where(areas > 0, areas, lengths)
     is_inside = ~np.all([shapely.is_empty(each) for each in on_scenes], axis=0)
     if len(classes) and not is_inside.any():
         raise InputError(_all_outside(layers[0].geometry, what, scenes[0]))

@@ -37,7 +37,7 @@ def from_raster_file(source: Source, index: RowIndex, blanks: Blanks) -> Entries
         for box in tile_boxes([regular(size, 4 * WINDOW_SIDE) for size in scene.shape])
     ]
     tallies = fetch(*(sealed("labels", _tally, file, window, blanks) for _, _, window in windows))
-    counts = sum(tallies, Counter())
+    counts: Counter = sum(tallies, Counter())
     if not counts:
         raise InputError(f"{file.file} has no label inside the scene. Check its CRS and its no-data value.")
     blanks.vet(counts, is_map=True)
