@@ -1,8 +1,9 @@
-"""Time `hidegl label` on the same million rows in each format, against plain Zarr in and out.
+"""Time `hidegl label` on the same rows in each format, against plain Zarr in and out.
 
-python -m benchmarks.formats [--store FEATURES.zarr] [--folder SCRATCH] [--only NAME ...]
+python -m benchmarks.formats [--rows N | --store FEATURES.zarr] [--folder SCRATCH] [--only NAME ...]
 
 The rows are made-up embeddings, or those of `--store`. Every run is a new process, imports included.
+The cube is read without spatial context, so that only the formats differ.
 """
 
 import argparse
@@ -22,7 +23,7 @@ CHUNK_ROWS = 32_768
 CUBE_WIDTH = 1000
 
 
-def embeddings(rows=1_000_000, features=128, classes=10):
+def embeddings(rows, features=128, classes=10):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((rows, features), np.float32)
     X += 2 * rng.standard_normal((classes, features), np.float32)[np.arange(rows) % classes]
@@ -35,6 +36,11 @@ def ids(X):
 
 def write_zarr(path, X, **layout):
     zarr.create_array(path, data=X, **{"chunks": (CHUNK_ROWS, X.shape[1]), **layout})
+
+
+def write_zip(path, X):
+    with zarr.storage.ZipStore(path, mode="w") as store:
+        write_zarr(store, X)
 
 
 def write_vectors(path, X, row_group_size=CHUNK_ROWS):
@@ -72,6 +78,13 @@ CASES = {
         "row",
         ".zarr",
     ),
+    "Zarr, 100-row chunks": (
+        "tiny.zarr",
+        lambda path, X: write_zarr(path, X, chunks=(100, X.shape[1])),
+        "row",
+        ".zarr",
+    ),
+    "Zarr, zipped": ("plain.zip", write_zip, "row", ".zarr"),
     "npy": ("plain.npy", np.save, "row", ".zarr"),
     "Parquet, list column": ("list.parquet", write_vectors, "id", ".parquet"),
     "Parquet, one row group": (
@@ -86,11 +99,11 @@ CASES = {
 }
 
 
-def prepare(folder, names, store):
+def prepare(folder, names, store, rows):
     """Write the inputs that are not in `folder` yet."""
     missing = {file: write for file, write, _, _ in map(CASES.get, names) if not (folder / file).exists()}
     if missing:
-        X = zarr.open_array(store)[:] if store else embeddings()
+        X = zarr.open_array(store)[:] if store else embeddings(rows)
         for file, write in missing.items():
             write(folder / file, X)
     for key, prefix in (("row", ""), ("id", "item-")):
@@ -101,11 +114,12 @@ def prepare(folder, names, store):
 def label(folder, name):
     file, _, key, suffix = CASES[name]
     paths = folder / file, folder / f"by-{key}.csv", "-o", folder / f"result{suffix}"
-    return run([*HIDEGL, "label", *paths, "--metric", "cosine", "--overwrite"])
+    return run([*HIDEGL, "label", *paths, "--metric", "cosine", "--context", "none", "--overwrite"])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=1_000_000, help="a multiple of 1,000")
     parser.add_argument("--store", help="take the rows from this Zarr array")
     parser.add_argument("--folder", type=Path, help="keep the inputs here, and reuse them")
     parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES), metavar="NAME")
@@ -114,13 +128,19 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.folder or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        prepare(folder, names, options.store)
+        prepare(folder, names, options.store, options.rows)
         label(folder, "Zarr")  # compiles the kernels
-        print_header("Format", "Seconds", "Against Zarr", "Peak MiB")
+        print_header("Format", "Seconds", "CPU seconds", "Against Zarr", "Peak MiB")
         runs = {}
         for name in names:
             done = runs[name] = label(folder, name)
-            print_row(name, done.seconds, f"{done.seconds / runs['Zarr'].seconds:.2f}", done.tree_mib)
+            print_row(
+                name,
+                done.seconds,
+                done.cpu_seconds,
+                f"{done.seconds / runs['Zarr'].seconds:.2f}",
+                done.tree_mib,
+            )
 
 
 if __name__ == "__main__":
