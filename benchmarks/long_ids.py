@@ -21,7 +21,10 @@ from benchmarks.speed.processes import HIDEGL, print_header, print_row, run
 PREFIX = ("https://example.org/catalogue/" + "section/" * 11)[:112]
 CLASSES = 5
 COMMANDS = {
-    "workers": [*HIDEGL, *["label", "x.parquet", "y.csv", "-o", "a.csv", "--workers", "2", "--memory-limit", "600MiB"]],
+    "workers": [
+        *HIDEGL,
+        *["label", "x.parquet", "y.csv", "-o", "a.csv", "--workers", "2", "--memory-limit", "600MiB"],
+    ],
     "threads": [
         sys.executable,
         "-c",

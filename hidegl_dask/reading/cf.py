@@ -3,9 +3,12 @@
 import re
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from hidegl_dask.errors import InputError
 
 if TYPE_CHECKING:
     from hidegl_dask.reading.zarr_store import Node
@@ -19,7 +22,16 @@ _PACKING = {"scale_factor": 1, "add_offset": 0, "_Unsigned": "false"}
 
 def declared_no_data(attrs: Mapping[str, Any]) -> tuple[float, ...]:
     values = [value for name in _NO_DATA_ATTRS if name in attrs for value in np.ravel(attrs[name]).tolist()]
-    return tuple(value for value in values if isinstance(value, int | float) and not np.isnan(value))
+    return tuple(value for value in as_numbers(values) if not np.isnan(value))
+
+
+def as_numbers(values: Any) -> list[float]:
+    """Those that are numbers, or spell them."""
+    numbers = []
+    for value in values:
+        with suppress(ValueError, TypeError):
+            numbers.append(float(value))
+    return numbers
 
 
 def packing(attrs: Mapping[str, Any]) -> dict[str, Any]:
@@ -60,6 +72,8 @@ def _unpacked(variable: Any, packed: dict[str, Any]) -> Any:
 
     if not packed:
         return variable
+    if any(np.size(value) > 1 for value in packed.values()):
+        raise InputError("scale_factor and add_offset must be one number each. Make each band a variable.")
     return xr.decode_cf(xr.Dataset({"values": (variable.dims, variable.data, packed)}))["values"].variable
 
 

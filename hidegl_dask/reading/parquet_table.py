@@ -23,6 +23,7 @@ T = TypeVar("T")
 _SUFFIX = re.compile(r"\.(parquet|parq|pq)$", re.IGNORECASE)
 # What Spark, Hive and pyarrow skip. A folder such as _year=2020 is a partition.
 _HIDDEN = re.compile(r"(^|/)(\.|_[^=/]*(/|$))")
+_UNNAMED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")
 _LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
 
 
@@ -32,6 +33,7 @@ class RowGroup:
     number: int
     n_rows: int
     partition: dict[str, Any]  # the columns that a Hive path such as year=2020/ stands for
+    ranges: dict[str, range]  # an index that pandas only described, from this group on
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,9 @@ class Part:
 @dataclass(frozen=True)
 class Table:
     snapshot: Snapshot
-    schema: Any  # with the partitions' columns
+    schema: Any  # with the columns that partitions and ranges stand for
     parts: list[Part]
+    index: list[str]  # the columns that hold a data frame's index
     remarks: tuple[str, ...]
 
     @property
@@ -69,19 +72,28 @@ def open_table(location: Location) -> Table:
     parts = [part for part in parts if part.groups]
     if not parts:
         raise InputError(f"{location} has no rows.")
+    everywhere = set.intersection(*(set(part.schema.names) for part in parts))
     for part in parts:
-        if odd := set(part.schema.names) ^ set(parts[0].schema.names):
-            first, other = (each.groups[0].file.location for each in (parts[0], part))
-            raise InputError(f"{other} and {first} differ in the column {min(odd)!r}.")
-    # A file in which a column is empty may not know its type.
-    fields = [
-        next((known for part in parts if (known := part.schema.field(f.name)).type != pa.null()), f)
-        if f.type == pa.null()
-        else f
-        for f in parts[0].schema
-    ]
-    fields += [f for f in pa.Table.from_pylist(partitions).schema if f.name not in parts[0].schema.names]
-    return Table(snapshot, pa.schema(fields), parts, remarks)
+        for name in set(part.schema.names) - everywhere:
+            if not _UNNAMED_INDEX.fullmatch(name):
+                other = next(each for each in parts if name not in each.schema.names)
+                files = [each.groups[0].file.location for each in (part, other)]
+                raise InputError(f"{files[0]} and {files[1]} differ in the column {name!r}.")
+
+    def typed(field: Any) -> Any:
+        """A file in which a column is empty may not know its type."""
+        others = (part.schema.field(field.name) for part in parts if field.type == pa.null())
+        return next((other for other in others if other.type != pa.null()), field)
+
+    fields = [typed(field) for field in parts[0].schema if field.name in everywhere]
+    fields += [field for field in pa.Table.from_pylist(partitions).schema if field.name not in everywhere]
+    described = [*_described_index(parts[0].schema), *parts[0].groups[0].ranges]
+    index = [f.name for f in fields if f.name in described or _UNNAMED_INDEX.fullmatch(f.name)]
+    return Table(snapshot, pa.schema(fields), parts, index, remarks)
+
+
+def _described_index(schema: Any) -> list[Any]:
+    return (schema.pandas_metadata or {}).get("index_columns", [])
 
 
 def _part_names(snapshot: Snapshot) -> tuple[list[str], tuple[str, ...]]:
@@ -177,8 +189,22 @@ def _open_part(snapshot: Snapshot, name: str, partition: dict[str, Any]) -> Part
             parquet = pq.ParquetFile(stream)
         schema, footer = parquet.schema_arrow, parquet.metadata
         own = {key: value for key, value in partition.items() if key not in schema.names}
+        ranges = {}
+        for index in _described_index(schema):
+            if not isinstance(index, dict):
+                continue
+            column = str(index["name"] or "__index_level_0__")
+            numbers = range(index["start"], index["stop"], index["step"])
+            # A tool that filters a file may leave the description as it was.
+            if len(numbers) == footer.num_rows and column not in schema.names:
+                ranges[column], schema = numbers, schema.append(pa.field(column, pa.int64()))
         sizes = [footer.row_group(number).num_rows for number in range(footer.num_row_groups)]
-        return Part([RowGroup(file, n, size, own) for n, size in enumerate(sizes) if size], schema, footer)
+        groups = [
+            RowGroup(file, number, stop - start, own, {key: each[start:] for key, each in ranges.items()})
+            for number, (start, stop) in enumerate(spans(sizes))
+            if stop > start
+        ]
+        return Part(groups, schema, footer)
 
     return file.location.attempt(read)
 
@@ -187,7 +213,8 @@ def batches(groups: Sequence[RowGroup], names: Sequence[str], rows: int = 65_536
     """Some columns, a few rows at a time, on this thread alone. Use it within `attempt`."""
     for snapshot, same_file in groupby(groups, key=lambda group: group.file):
         file, run = snapshot.location, list(same_file)
-        stored = [name for name in names if name not in run[0].partition]
+        partition, ranges, done = run[0].partition, run[0].ranges, 0
+        stored = [name for name in names if name not in partition and name not in ranges]
         with pa.OSFile(file.url) if file.is_local else file.open() as stream:
             # An object store is asked for many small columns at once, rather than for each in turn.
             at_once = not file.is_local and len(names) > 1 and max(group.n_rows for group in run) <= 2**17
@@ -198,8 +225,12 @@ def batches(groups: Sequence[RowGroup], names: Sequence[str], rows: int = 65_536
             for batch in parquet.iter_batches(
                 rows, [group.number for group in run], stored, use_threads=False
             ):
-                for name in run[0].partition.keys() & names:
-                    batch = batch.append_column(name, pa.repeat(run[0].partition[name], len(batch)))
+                for name in partition.keys() & names:
+                    batch = batch.append_column(name, pa.repeat(partition[name], len(batch)))
+                for name in ranges.keys() & names:
+                    numbers = ranges[name].start + ranges[name].step * np.arange(done, done + len(batch))
+                    batch = batch.append_column(name, pa.array(numbers))
+                done += len(batch)
                 yield batch
 
 
@@ -236,7 +267,10 @@ def read_values(groups: Sequence[RowGroup], name: str, start: int = 0, stop: int
         return column.to_numpy(zero_copy_only=False) if is_text else np.fromiter(column.to_pylist(), object)
 
     return attempt(
-        groups, lambda: np.concatenate([values(b[name]) for b in window(groups, [name], 2**14, start, stop)])
+        groups,
+        lambda: np.concatenate(
+            [values(b[name]) for b in window(groups, [name], min(stop, 2**14), start, stop)]
+        ),
     )
 
 

@@ -1,6 +1,7 @@
 """A mark of no label is never a class by accident, and labels land on the rows that they name."""
 
 import anndata
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -52,7 +53,7 @@ FORMS = {
 
 
 @pytest.mark.parametrize(
-    ("blank", "count"), [("Unknown", 50), ("NA", 2), ("nan", 20), (0, 50), (255, 40), (-100, 4)]
+    ("blank", "count"), [("Unknown", 50), ("NA", 2), ("nan", 20), (0, 50), (255, 6), ("0", 10), (-100, 4)]
 )
 @pytest.mark.parametrize("form", FORMS)
 def test_a_doubtful_mark_stops_the_run_until_it_is_settled(tmp_path, form, blank, count):
@@ -179,6 +180,8 @@ def test_a_series_whose_index_could_mean_order_or_id_is_refused():
     ):
         with pytest.raises(InputError, match=r"y\.to_numpy\(\).*rename_axis"):
             read_labels(y, against)
+    with pytest.raises(InputError, match="rename_axis"):
+        read_labels(dd.from_pandas(fresh, 2), index)
     assert sorted(by_position(fresh.to_numpy(), index)) == list(range(10))
     for y in (fresh.rename_axis("id"), fresh[shuffled.index]):
         assert sorted(shuffled.index[list(by_position(y, index))]) == list(range(10))

@@ -26,7 +26,9 @@ def forms(frame, folder):
     return frame, folder / "x.parquet", folder / "x.csv"
 
 
-@pytest.mark.parametrize("name", ["index", "level_0", "__index_level_0__", "Unnamed: 0.1", "row_nr", "FID"])
+@pytest.mark.parametrize(
+    "name", ["index", "level_0", "__index_level_0__", "Unnamed: 0.1", "row_nr", "FID", "user_id"]
+)
 def test_an_index_that_became_a_column_is_not_a_feature(tmp_path, name):
     for table in forms(WIDE.assign(**{name: 50 * SHUFFLED.index}), tmp_path):
         assert open_features(table).feature_names == tuple("abcd")
@@ -63,11 +65,29 @@ def test_an_index_of_integers_names_the_rows_wherever_the_frame_is(tmp_path, ind
         assert (features.index.ids and ids(features)) == expected
 
 
+def test_an_index_of_several_levels_or_a_range_is_a_key_in_parquet_too(tmp_path):
+    frame = WIDE.set_axis(pd.MultiIndex.from_product([list("pqr"), range(20)]))
+    frame.to_parquet(tmp_path / "x.parquet")
+    features = open_features(tmp_path / "x.parquet")
+    assert ids(features) == ids(open_features(frame))
+    pd.DataFrame({"class": ["a", "b"]}, pd.RangeIndex(3, 9, 3, name="row")).to_parquet(tmp_path / "y.parquet")
+    assert by_position(tmp_path / "y.parquet", features.index) == {3: "a", 6: "b"}
+
+
+def test_fractions_stored_as_text_are_numbers(tmp_path):
+    for table in forms(WIDE.astype({"a": str}), tmp_path):
+        assert_array_equal(matrix(open_features(table)).astype("f4"), X)
+
+
 CODED = {
     "printed": [str(row) for row in X.tolist()],
     "postgres": ["{" + ",".join(map(str, row)) + "}" for row in X],
     "spaced": [" ".join(map(str, row)) for row in X],
     "tensor": [f"tensor({row})" for row in X.tolist()],
+    "scalars": [str(list(row)) for row in X],
+    "bytes_listed": ["1,5,7,2,8,9,3,3"] * 60,
+    "late": [None] * 59 + ["(0.1, 0.2)"],
+    "clip": [np.tile(row, 32).tobytes() for row in X],
     "spark": [{"type": 1, "size": None, "indices": None, "values": row} for row in X.tolist()],
     "nested": [[row] for row in X.tolist()],
     "embedding": [row.tobytes() for row in X],

@@ -83,7 +83,7 @@ def test_a_path_goes_on_into_the_file(tmp_path):
     assert_array_equal(rows_of(open_features(path / "layers/twice")), 2 * COUNTS[::-1, :20])
     assert open_features(Source(path, key="raw/X")).feature_names == tuple(GENES)
     assert by_position(path / "obs/type", open_features(atlas).index) == {0: "B", 1: "T", 2: "B", 3: "T"}
-    assert read_columns(path, ["type"], [499, 0])["type"].tolist() == ["B", None]
+    assert read_columns(open_features(path), ["type"], [499, 0])["type"].tolist() == ["B", None]
     with pytest.raises(InputError, match="neither a file nor one of the columns type"):
         by_position("kind", open_features(path).index)
 

@@ -120,7 +120,10 @@ def test_parquet_parts_are_read_in_natural_order_on_a_cluster(tmp_path, cluster)
     assert features.index.sizes == (25, 25, 10)
     assert_array_equal(matrix(features), X)
     assert ids(features) == IDS.tolist()
-    assert read_columns(tmp_path, ["title"], [52, 3])["title"].tolist() == ["cell-52!", "cell-3!"]
+    assert read_columns(open_features(tmp_path), ["title"], [52, 3])["title"].tolist() == [
+        "cell-52!",
+        "cell-3!",
+    ]
 
 
 @pytest.mark.parametrize("kind", [pa.list_(pa.uint8(), 4), pa.large_list(pa.int16()), pa.list_(pa.float16())])
@@ -208,9 +211,9 @@ def test_a_doubtful_csv_names_the_cause(tmp_path, text, message):
 
 def test_other_columns_of_a_csv_can_be_shown(tmp_path):
     path = as_csv(VECTORS, tmp_path)
-    assert read_columns(path, ["title"], [9])["title"].tolist() == ["cell-9!"]
+    assert read_columns(open_features(path), ["title"], [9])["title"].tolist() == ["cell-9!"]
     with pytest.raises(InputError, match=r"no column 'url'. They have: id, year"):
-        read_columns(path, ["url"], [9])
+        read_columns(open_features(path), ["url"], [9])
 
 
 @pytest.mark.parametrize(("last", "n_rows"), [("Total,4,6", 2), ("total,5,1", 3), ("c,4,6", 3)])

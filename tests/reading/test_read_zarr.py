@@ -188,7 +188,7 @@ def test_an_atlas_is_read_with_ids_annotations_and_columns(tmp_path, zarr_format
         assert features.notes() == ["The features are obsm/X_pca."]
     for y in (path / "obs/cell_type", Source(path, key="cell_type"), atlas.obs["cell_type"]):
         assert by_position(y, open_features(path, y).index) == {0: "B", 2: "T"}
-    shown = read_columns(path, ["cell_type", "counts"], [2, 0, 1])
+    shown = read_columns(open_features(path), ["cell_type", "counts"], [2, 0, 1])
     assert [values.tolist() for values in shown.values()] == [["T", "B", None], [1, None, 0]]
     with pytest.raises(InputError, match=r"obs/COLUMN. The columns are: cell_type, counts"):
         by_position(path, features.index)

@@ -71,9 +71,9 @@ def open_features(
     return _aligned(features, fitted) if fitted.axes else features
 
 
-def read_columns(source: Any, names: Sequence[str], rows: Any) -> dict[str, np.ndarray]:
+def read_columns(features: Features, names: Sequence[str], rows: Any) -> dict[str, np.ndarray]:
     """The values at a few positions of other columns of a table, or of an atlas's `obs`."""
-    columns = (source if isinstance(source, Features) else open_features(source)).index.columns
+    columns = features.index.columns
     if not columns:
         raise InputError("Only a Parquet or CSV file, or an AnnData store, has other columns to show.")
     for name in names:

@@ -20,10 +20,9 @@ from hidegl_dask.storage.row_index import Column, RowIndex, as_ids
 
 # Narrow, tall chunks would make one load the whole array. Past this many blocks, they are decoded again.
 MAX_BLOCKS_PER_LOAD = 4
-SPARSE_ADVICE = "Give its numbers as a SciPy matrix, with frame.sparse.to_coo()."
 _PYTHON_STRING_BYTES = 64
 _ID_BLOCK_BYTES = 2**24
-_SAMPLED_FILES, _SAMPLED_WINDOWS, _WINDOW_BYTES = 16, 32, 2**15
+_SAMPLED_FILES, _SAMPLED_WINDOWS, _WINDOW_BYTES = 16, 64, 2**15
 
 
 @dataclass(frozen=True)
@@ -85,6 +84,12 @@ class Features:
     def location(self) -> str | None:
         return None if self.store is None else str(self.store)
 
+    @property
+    def members(self) -> list[str]:
+        """The paths within `store` that are read."""
+        root = self.store.url if self.store else ""
+        return [files.location.url.removeprefix(root).strip("/") for files in self.files]
+
     def fingerprint(self) -> str | None:
         """A digest of how stored features are read, of each file's size and version, and of some content."""
         if self.store is None:
@@ -107,7 +112,7 @@ def _windows(files: Snapshot) -> list[tuple[Location, int, int]]:
         return []
     names = _spaced(sorted(files.stamps), _SAMPLED_FILES)
     # A web server may send a whole file for each range.
-    count = 1 if files.location.is_web else _SAMPLED_WINDOWS
+    count = 1 if files.location.is_web else _SAMPLED_WINDOWS // max(1, len(names))
     return [
         (files.location / name, start, start + _WINDOW_BYTES)
         for name in names

@@ -20,14 +20,17 @@ Kind = Literal["number", "spare", "vector", "coded", "other"]
 # Numbers that give a row's place or class would leak into its features.
 _NOT_FEATURES = re.compile(
     r"class|labels?|row|id|[fo]id|objectid|index|idx|level_\d+|unnamed: [\d.]+|__\w+__"
-    r"|row_?(id|nr|num|number|idx|index)"
+    r"|row_?(id|nr|num|number|idx|index)|.+[ _.]id"
 )
 _VECTOR_NAME = re.compile(
     r"(^|[\W_])(emb|embeddings?|vec|vectors?|features|encodings?)($|[\W_](b64|base64|bytes|json|str))"
 )
+_ONE = r"""["']?-?\d*\.?\d+(e[-+]?\d+)?["']?[\s,;:|]+"""
 _LISTED_NUMBERS = re.compile(
-    r"""[\w.]*[\[({]+\s*["']?-?\d*\.?\d+(e[-+]?\d+)?["']?[\s,;:]+[-\d.\["']|(-?\d*\.\d+(e[-+]?\d+)?[\s,;|]+){3}"""
+    rf"""[\w.]*[\[({{]+\s*(np\.(float|u?int)\d+\(|{_ONE}[-\d.\["'])"""  # [0.1, 0.2] or tensor([1, 2])
+    rf"|(-?\d*\.\d+(e[-+]?\d+)?[\s,;|]+){{3}}|({_ONE}){{7}}"
 )
+_LEAST_PACKED_LENGTH = 129  # a digest is shorter
 _FEWEST_TO_COUNT = 20
 
 
@@ -51,13 +54,15 @@ def check_distinct(names: list[Any]) -> None:
 
 
 def codes_vectors(name: Any, sample: Sequence[Any]) -> bool:
-    """Whether text or bytes stand for vectors: as a list of numbers, or packed under a name that says so."""
-    texts = [value[:200].strip() for value in sample if isinstance(value, str) and value]
-    packed = any(isinstance(value, bytes) for value in sample) or any(
-        re.fullmatch(r"\S{16,}", t) for t in texts
-    )
-    listing = sum(bool(_LISTED_NUMBERS.match(text.casefold())) for text in texts)
-    return 2 * listing > len(texts) or (packed and is_vector_name(name))
+    """Whether text or bytes stand for vectors: as a list of numbers, or packed as bytes, base64 or hex."""
+    cells = [cell for cell in sample if isinstance(cell, str | bytes) and cell]
+    texts = [cell[:400].strip().casefold() for cell in cells if isinstance(cell, str)]
+    if 2 * sum(bool(_LISTED_NUMBERS.match(text)) for text in texts) > len(texts):
+        return True
+    lengths = set(map(len, cells))
+    are_alike = len(cells) > 1 and len(lengths) == 1 and min(lengths) >= _LEAST_PACKED_LENGTH
+    is_packed = bool(cells) and all(re.fullmatch(r"[\w+/=-]{16,}", text) for text in texts)
+    return is_packed and (are_alike or is_vector_name(name))
 
 
 def is_vector_name(name: Any) -> bool:

@@ -113,9 +113,9 @@ def _choose(frame: Any, source: Source, request: Request) -> Choice:
 
 def _kind(column: Any) -> Kind:
     """Of a column whose dtype is not numeric. Numbers among a little text count, so the text is reported."""
-    if column.dtype.kind in "Mm" or isinstance(column.dtype, pd.CategoricalDtype):
-        return "other"
     sample = column.dropna().iloc[:_SAMPLE_ROWS].tolist()
+    if column.dtype.kind in "Mm" or isinstance(column.dtype, pd.CategoricalDtype):
+        return "coded" if columns.codes_vectors(column.name, sample) else "other"
     if not sample:
         return "spare"
     first = next((cell for cell in sample if not isinstance(cell, list | np.ndarray) or len(cell)), sample[0])

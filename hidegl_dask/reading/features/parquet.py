@@ -1,5 +1,6 @@
 """Features in Parquet: one column of vectors, or many columns of numbers."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,6 +17,7 @@ from hidegl_dask.reading.features import blocks, columns
 from hidegl_dask.reading.features.blocks import Features, Request
 from hidegl_dask.reading.features.columns import Choice, Kind
 from hidegl_dask.reading.parquet_table import (
+    Part,
     RowGroup,
     Table,
     attempt,
@@ -30,20 +32,18 @@ from hidegl_dask.storage.source import Source, as_tuple
 # Parquet decodes a list with several times its size in bookkeeping; this much stays in the CPU's cache.
 _BATCH_VALUES = 2**19
 _SAMPLE_ROWS = 64
+_FRACTION = re.compile(r"-?\d+\.\d+([eE][-+]?\d+)?")
 
 
 def open_parquet(source: Source, request: Request) -> Features:
     table = open_table(source.locate())
     columns.check_distinct(table.schema.names)
-    stored_index, range_index = _pandas_index(table)
     asked = (source.id_column, *as_tuple(source.columns))
-    kinds = {f.name: _kind(table, f) for f in table.schema if f.name not in stored_index or f.name in asked}
-    is_range = range_index is not None and source.id_column == range_index[0]
-    choice = columns.choose_columns(kinds, replace(source, id_column=None) if is_range else source, request)
-    id_name = (
-        None if is_range else choice.id or next((n for n in stored_index if _names_rows(table, n)), None)
-    )
-    some_ids = read_values(table.groups[:1], id_name, 0, 1024) if id_name else ()
+    kinds = {f.name: _kind(table, f) for f in table.schema if f.name not in table.index or f.name in asked}
+    choice = columns.choose_columns(kinds, source, request)
+    keys = [choice.id] if choice.id else _index_that_names_rows(table)
+    id_dtype = _id_dtype(table, keys)
+    some_ids = _read_ids(keys, id_dtype, table.groups[:1], 0, 1024) if keys else ()
 
     width, dtype = attempt(table.groups[:1], lambda: _first_row(table, choice))
     row_bytes = width * dtype.itemsize
@@ -61,19 +61,13 @@ def open_parquet(source: Source, request: Request) -> Features:
         loads = [sealed(name, read, run, *span) for run, parts in pairs for span in partition.spans(parts)]
         return blocks.cut(loads, [size for parts in strips for size in parts], sizes)
 
-    others = {name: partial(table.column, name) for name in table.schema.names}
+    others = {name: partial(table.column, name) for name in table.schema.names if not name.startswith("__")}
     index = RowIndex(sizes, columns=others, is_frame=True)
-    if id_name:
-        is_integer = pa.types.is_integer(kind := table.schema.field(id_name).type)
-        id_dtype = as_ids(np.empty(0, str(kind) if is_integer else object)).dtype.name
+    if keys:
         few = strips(request.load_bytes // 8 // blocks.id_bytes(some_ids))
-        ids = load("ids", partial(_read_ids, id_name, id_dtype), few)
-        index = replace(
-            index, ids=tuple(ids), id_dtype=id_dtype, id_name=None if "__" in id_name else id_name
-        )
-    elif range_index:
-        ids = [sealed("ids", _numbers_in, range_index[1], *span) for span in partition.spans(sizes)]
-        index = replace(index, ids=tuple(ids), id_dtype="int64", id_name=range_index[0])
+        ids = tuple(load("ids", partial(_read_ids, keys, id_dtype), few))
+        id_name = keys[0] if len(keys) == 1 and keys[0] in others else None
+        index = replace(index, ids=ids, id_dtype=id_dtype, id_name=id_name)
 
     loads = strips(request.load_bytes // row_bytes)
     slow = f"Row groups of {max(run_sizes):,} rows are decoded several times. Smaller ones would be faster."
@@ -88,45 +82,35 @@ def open_parquet(source: Source, request: Request) -> Features:
     )
 
 
-def _pandas_index(table: Table) -> tuple[list[str], tuple[str | None, list[range]] | None]:
-    """The columns that hold a frame's index, or else the name and ranges of one that is only described."""
-    described = [(part.schema.pandas_metadata or {}).get("index_columns", []) for part in table.parts]
-    unnamed = [
-        name for name in table.schema.names if name.startswith(("__index_level_", "__null_dask_index"))
-    ]
-    stored = list(dict.fromkeys([*(name for name in described[0] if name in table.schema.names), *unnamed]))
-    if stored or not all(index and isinstance(index[0], dict) for index in described):
-        return stored, None
-    ranges = [range(index[0]["start"], index[0]["stop"], index[0]["step"]) for index in described]
-    # A tool that filters a file may leave the description as it was.
-    if [len(each) for each in ranges] != [part.footer.num_rows for part in table.parts]:
-        return [], None
-    extents = [(len(each), *sorted((each[0], each[-1]))) for each in ranges]
-    name, is_sorted = described[0][0]["name"], all(each.step > 0 for each in ranges)
-    is_distinct = len({each[0] for each in ranges}) == len(ranges)
-    return [], (name, ranges) if (name and is_distinct) or columns.index_names_rows(
-        extents, is_sorted
-    ) else None
+def _index_that_names_rows(table: Table) -> list[str]:
+    """The columns of a data frame's index; none if it only counts, and only the first if that is enough."""
+    if not table.index:
+        return []
+    name = table.index[0]
+    is_numbered = name.startswith("__") and pa.types.is_integer(table.schema.field(name).type)
+    first = read_values(table.groups[:1], name, 0, 2**20 if is_numbered else 1024)
+    if len(table.index) > 1 and len(set(first.tolist())) < len(first):
+        return table.index
+    if not is_numbered:
+        return [name]
+    extents = [_extent(part, group, name) for part in table.parts for group in part.groups]
+    return [name] if columns.index_names_rows(extents, bool((first[1:] >= first[:-1]).all())) else []
 
 
-def _names_rows(table: Table, name: str) -> bool:
-    if not name.startswith("__") or not pa.types.is_integer(table.schema.field(name).type):
-        return True
-    extents = []
-    for part in table.parts:
-        place = part.footer.schema.names.index(name)
-        for group in part.groups:
-            known = part.footer.row_group(group.number).column(place).statistics
-            values = [known.min, known.max] if known and known.has_min_max else read_values([group], name)
-            extents.append((group.n_rows, min(values), max(values)))
-    first = read_values(table.groups[:1], name, 0, 2**20)
-    return columns.index_names_rows(extents, bool((first[1:] >= first[:-1]).all()))
+def _extent(part: Part, group: RowGroup, name: str) -> tuple[int, int, int]:
+    """The number of rows in a group, and the least and greatest of a column of integers."""
+    if name in group.ranges:
+        ends: Any = group.ranges[name][0], group.ranges[name][group.n_rows - 1]
+    else:
+        known = part.footer.row_group(group.number).column(part.footer.schema.names.index(name)).statistics
+        ends = (known.min, known.max) if known and known.has_min_max else read_values([group], name)
+    return group.n_rows, min(ends), max(ends)
 
 
-def _numbers_in(ranges: list[range], start: int, stop: int) -> np.ndarray:
-    pairs = zip(ranges, partition.spans(map(len, ranges)), strict=True)
-    cuts = [each[max(start - first, 0) : max(stop - first, 0)] for each, (first, _) in pairs]
-    return np.concatenate([np.arange(each.start, each.stop, each.step, dtype=np.int64) for each in cuts])
+def _id_dtype(table: Table, keys: list[str]) -> str:
+    kinds = [table.schema.field(name).type for name in keys]
+    is_integer = len(kinds) == 1 and pa.types.is_integer(kinds[0])
+    return as_ids(np.empty(0, str(kinds[0]) if is_integer else object)).dtype.name
 
 
 def _is_number(kind: Any) -> bool:
@@ -155,10 +139,25 @@ def _kind(table: Table, column: Any) -> Kind:
         return "spare" if column.name in group.partition or pa.types.is_null(kind) else "number"
     if _is_list(kind) and _is_number(kind.value_type):
         return "vector"
-    if kind.num_fields or "binary" in str(kind):
+    if kind.num_fields:
         return "coded" if _holds_vectors(kind) or columns.is_vector_name(column.name) else "other"
-    texts = read_values([group], column.name, 0, _SAMPLE_ROWS) if "string" in str(kind) else ()
-    return "coded" if columns.codes_vectors(column.name, list(texts)) else "other"
+    if column.name in group.partition or not re.search("string|binary", str(kind)):
+        return "other"
+    cells = _some_cells(table, column.name, 8 if "binary" in str(kind) else _SAMPLE_ROWS)
+    if columns.codes_vectors(column.name, cells):
+        return "coded"
+    is_fractions = "string" in str(kind) and cells and all(map(_FRACTION.fullmatch, cells))
+    return "number" if is_fractions and not pa.types.is_dictionary(kind) else "other"
+
+
+def _some_cells(table: Table, name: str, count: int) -> list[Any]:
+    """The first filled cells of a column, if any lie near its start."""
+
+    def read() -> list[Any]:
+        filled = (batch[name].drop_null() for batch in window(table.groups, [name], count, 0, 2**16))
+        return next((cells.to_pylist() for cells in filled if len(cells)), [])
+
+    return table.snapshot.location.attempt(read)
 
 
 def _first_row(table: Table, choice: Choice) -> tuple[int, np.dtype]:
@@ -223,9 +222,11 @@ def _numbers(column: Any) -> np.ndarray:
     return column.to_numpy(zero_copy_only=False)
 
 
-def _read_ids(name: str, dtype: str, groups: Sequence[RowGroup], start: int, stop: int) -> np.ndarray:
-    values = read_values(groups, name, start, stop)
+def _read_ids(keys: list[str], dtype: str, groups: Sequence[RowGroup], start: int, stop: int) -> np.ndarray:
+    values, *levels = (read_values(groups, name, start, stop) for name in keys)
+    if levels:  # as pandas shows a MultiIndex
+        values = np.fromiter(zip(*(each.tolist() for each in (values, *levels)), strict=True), object)
     if dtype != "object" and values.dtype == object:
         file = groups[0].file.location
-        raise InputError(f"Some rows of {file} have no {name!r}. Fill it in, or choose another id column.")
+        raise InputError(f"Some rows of {file} have no {keys[0]!r}. Fill it in, or choose another id column.")
     return as_ids(values.astype(dtype, copy=False))

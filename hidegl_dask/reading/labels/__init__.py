@@ -72,9 +72,10 @@ def read_labels(y: Any, index: RowIndex, *, min_classes: int = 2, known: Any = (
         )
     if len(classes) < min_classes:
         found = f"only one class, {classes[0].item()!r}" if len(classes) else "no labelled row"
+        hint = "\nIn an array, -1 marks an unlabelled row. To make it a class, give Source(y, no_label='')."
         raise InputError(
-            f"The labels have {found}. Label at least one row in each of two or more classes.\n"
-            "In an array, -1 marks an unlabelled row. To make it a class, give Source(y, no_label='')."
+            f"The labels have {found}. Label at least one row in each of two or more classes."
+            + ("" if entries.are_cells or isinstance(y, dict) else hint)
         )
     distinct = np.r_[True, ~repeated][: len(rows)]
     rows, codes, shapes = rows[distinct], codes[distinct], entries.shape_numbers[order][distinct]

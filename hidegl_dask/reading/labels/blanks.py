@@ -3,26 +3,26 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from hidegl_dask.errors import InputError
-from hidegl_dask.reading.cf import is_among
+from hidegl_dask.reading.cf import as_numbers, is_among
 from hidegl_dask.reading.labels.classes import match_classes
 from hidegl_dask.storage.source import Source, as_tuple
 
-_NO_LABEL = re.compile(
-    r"[#<(\[]?(n/?a|n\.a\.|nan|none|null|nil|missing|no[ _-]?(label|data|class)|\?+|-+|\.|\\n|tbd|unk|unknown"
-    r"|(un|not[ _-]?)(label+ed|assigned|annotated|classified|defined|identified|determined|known))[>)\]]?"
-    r"|-\d+(\.0+)?"
+_WORDS = re.compile(
+    r"[#<(\[]?(n/?a|n\.a\.|nan|none|null|nil|missing|no[ _-]?(label|data|class)|tbd|todo|unk|ignore"
+    r"|(un|not[ _-]?)(label+ed|assigned|annotated|classified|defined|identified|determined|known|sure)"
+    r"([ _].*)?|\?+|-+|\.|\\n)[>)\]]?"
 )
-_BACKGROUND = re.compile(r"(0|9{2,}|255|32767|65535)(\.0+)?|background")
+_NUMBER = re.compile(r"-?\d+(\.0+)?")
+_GREATEST = (99, 255, 999, 9999, 32767, 65535)
 # An array of fixed-width text has no way to hold NaN or None but to spell them.
 _SPELLED = ("nan", "None", "<NA>")
-_FEWEST_FOR_BACKGROUND = 20
+_MANY = 20
 
 
 def is_blank(value: Any) -> bool:
@@ -65,7 +65,7 @@ class Blanks:
         """Where an array holds no label. Marks are matched as classes are, and numbers in its type."""
         array, marks = np.asarray(values), (*self.marks, *[-1] * self.are_positional)
         if array.dtype.kind in "biuf":
-            return (array != array) | is_among(array, _numbers(marks)) | np.ma.getmask(values)
+            return (array != array) | is_among(array, as_numbers(marks)) | np.ma.getmask(values)
         marks += _SPELLED if self.are_positional and array.dtype.kind in "SU" else ()
         items = hashable(np.char.decode(array) if array.dtype.kind == "S" else array)
         distinct = list(set(items))
@@ -78,24 +78,22 @@ class Blanks:
         """The classes, among those counted, that may stand for "no label"."""
         if self.is_complete:
             return []
-        total, ranked = sum(counts.values()), [*Counter(counts).most_common(), (None, 0)]
-        names = {name: str(name).strip().casefold() for name in counts}
-        found = [name for name, text in names.items() if _NO_LABEL.fullmatch(text)]
-        if sum(text[0] == "-" and text[1:2].isdigit() for text in names.values()) > 1 or len(counts) < 3:
-            # -1 beside 1, or a scale such as -2 to 2
-            found = [name for name in found if not names[name][1:2].isdigit() or len(names[name]) > 3]
-        if (
-            total < 0.9 * self.n_rows and not self.is_given
-        ):  # a few labels, chosen one by one, mean what they say
-            found = [name for name in found if counts[name] >= max(_FEWEST_FOR_BACKGROUND, self.n_rows / 20)]
-        if len(counts) > 2 and total >= self.n_rows / 2 and ranked[0][1] >= _FEWEST_FOR_BACKGROUND:
-            (top, most), (_, next_most) = ranked[:2]
-            is_dominant = 2 * most > total or (is_map and most > 2 * next_most and 4 * most > total)
-            found += [top] if is_dominant and _BACKGROUND.fullmatch(names[top]) else []
+        total = sum(counts.values())
+        texts = {name: str(name).strip().casefold() for name in counts}
+        numbers = {name: int(float(text)) for name, text in texts.items() if _NUMBER.fullmatch(text)}
+        found = [name for name, text in texts.items() if _WORDS.fullmatch(text)]
+        found += [name for name, number in numbers.items() if _stands_apart(number, numbers, len(counts))]
+        # A few labels, chosen one by one, mean what they say.
+        if total < 0.9 * self.n_rows and not self.is_given:
+            found = [name for name in found if counts[name] >= max(_MANY, self.n_rows / 20)]
+        if len(counts) > 2 and 2 * total >= self.n_rows:
+            (top, most), (_, next_most) = Counter(counts).most_common(2)
+            leads = most > (1.5 if is_map else 2) * next_most and 4 * most > total
+            is_background = numbers.get(top) == 0 or texts[top] == "background"
+            found += [top] if is_background and most >= _MANY and (leads or 2 * most > total) else []
         found = list(dict.fromkeys([*found, *(name for name in counts if name == fill)]))
-        return [
-            name for name, place in zip(found, match_classes(found, self.known), strict=True) if place < 0
-        ]
+        places = match_classes(found, self.known)
+        return [name for name, place in zip(found, places, strict=True) if place < 0]
 
     def vet(self, counts: Mapping[Any, int], is_map: bool = False, fill: Any = None) -> None:
         """Refuse labels in which a class may stand for "no label"."""
@@ -110,9 +108,11 @@ class Blanks:
             )
 
 
-def _numbers(marks: tuple[Any, ...]) -> list[float]:
-    numbers = []
-    for mark in marks:
-        with suppress(ValueError, TypeError):
-            numbers.append(float(mark))
-    return numbers
+def _stands_apart(number: int, numbers: Mapping[Any, int], n_classes: int) -> bool:
+    """As -1 does beside 1 and 2, 255 beside small codes, or 0 among words; not -1 beside 1, or on a scale."""
+    if len(numbers) == 1:
+        return number <= 0 or number in _GREATEST
+    if n_classes < 3 or not (number < 0 or number in _GREATEST):
+        return False
+    codes = set(numbers.values())
+    return number - 1 not in codes if number > 0 else not {-2, 2, -number} <= codes

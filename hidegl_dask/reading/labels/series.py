@@ -44,6 +44,8 @@ def _from_dask_series(series: Any, index: RowIndex, blanks: Blanks) -> Entries:
 
     names = make_meta(series).index
     is_counter = names.name is None and names.dtype.kind in "iu"
+    if is_counter and (series.divisions[0], series.divisions[-1]) == (0, index.n_rows - 1):
+        _is_in_row_order(pd.Series(index=pd.RangeIndex(index.n_rows), dtype="int8"), index)  # or refuse it
     if is_counter or (index.ids is None and names.name != "row"):
         return from_array(series.map_partitions(np.asarray), index, blanks)
     labelled = pd.concat(
