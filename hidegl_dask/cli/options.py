@@ -84,8 +84,9 @@ graph = _group(
     "graph",
     click.option(
         "--metric",
-        type=click.Choice(["euclidean", "cosine", "standardized"], case_sensitive=False),
-        help="Use cosine for embeddings, standardized for columns in different units.  [default: euclidean]",
+        type=click.Choice(["auto", "euclidean", "cosine", "standardized", "counts"], case_sensitive=False),
+        help="Auto takes cosine for embeddings, counts for raw counts, standardized for columns in different "
+        "units, and otherwise euclidean.  [default: auto]",
     ),
     click.option(
         "--context",

@@ -180,8 +180,8 @@ class Estimator(ABC):
         return self._fitted.structure.graph.tree
 
     @property
-    def chosen_(self) -> dict[str, float]:
-        """The sizes that were chosen from the features, and the weights that were chosen from the labels."""
+    def chosen_(self) -> dict[str, Any]:
+        """The metric and sizes that the features chose, and the field and weights that the labels chose."""
         return self._fitted.chosen
 
     @property
@@ -396,7 +396,7 @@ class Estimator(ABC):
     def _method_for(self, state: State) -> pipeline.Infer:
         built = state.structure.graph.anchor_tree.settings
         now = checked(self._graph_settings())
-        if replace(now, seed=built.seed, context=now.context and built.context) != built:
+        if replace(now.allowing(built), seed=built.seed) != built:
             raise InputError("The settings that shape the graph have changed since the fit. Fit again.")
         return self._method()
 

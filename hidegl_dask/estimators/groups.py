@@ -10,8 +10,8 @@ from hidegl_dask.estimators.positions import positions_of
 from hidegl_dask.estimators.results import Results
 from hidegl_dask.estimators.state import State
 from hidegl_dask.estimators.suggestions import Table, rows_table
+from hidegl_dask.maths.inference.scores import anchor_classes
 from hidegl_dask.maths.trust.groups import gather
-from hidegl_dask.maths.trust.shortlist import anchor_classes
 from hidegl_dask.passes.classifying import NovelRows
 from hidegl_dask.reading import RowIndex
 from hidegl_dask.writing.data_frames import data_frame

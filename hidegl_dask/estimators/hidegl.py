@@ -36,7 +36,7 @@ class PlainHiDeGL(Estimator):
         self,
         variant: str = "auto",
         *,
-        metric: str = "euclidean",
+        metric: str = "auto",
         context: Literal["auto", "none"] = "auto",
         n_anchors: int | Auto = "auto",
         n_neighbors: int | Auto | None = "auto",
@@ -85,8 +85,10 @@ class PlainHiDeGL(Estimator):
     def _graph_settings(self) -> GraphSettings:
         require_choice(VARIANTS, variant=self.variant)
         require_choice(("auto", "none"), context=self.context)
+        # The published variants are as published, and a given bandwidth is in the metric's units.
+        is_adaptive = self.variant == "auto" and is_auto(self.bandwidth)
         return GraphSettings(
-            metric=self.metric,
+            metric=self.metric if is_adaptive else unless_auto(self.metric, "euclidean"),
             rank=self.n_components,
             n_anchors=unless_auto(self.n_anchors),
             n_neighbors=unless_auto(
@@ -97,8 +99,7 @@ class PlainHiDeGL(Estimator):
             tree_pull=unless_auto(self.tree_pull),
             exact=self.variant != "auto",
             seed=seed_of(self.random_state),
-            # A given bandwidth is in the metric's units, which context does not keep.
-            context=self.context == self.variant == "auto" and is_auto(self.bandwidth),
+            context=is_adaptive and self.context == "auto",
         )
 
     def _read_labels(self, y: Any, index: RowIndex) -> Labels:

@@ -16,10 +16,9 @@ import numpy as np
 from hidegl_dask.estimators.schema import Record, from_record, to_record
 from hidegl_dask.estimators.state import Origin, Structure
 from hidegl_dask.maths.anchoring.offsets import spread_of
-from hidegl_dask.maths.inference.scores import Scores
+from hidegl_dask.maths.inference.scores import Scores, anchor_classes
 from hidegl_dask.maths.trust.groups import Seeds
 from hidegl_dask.maths.trust.novelty import Novelty, measure_novelty
-from hidegl_dask.maths.trust.shortlist import anchor_classes
 from hidegl_dask.passes.classifying import Tally
 from hidegl_dask.reading import Features, FeatureSchema, RowIndex
 from hidegl_dask.reading.features.schema import Axis

@@ -7,8 +7,8 @@ import numpy as np
 from hidegl_dask.estimators.results import Results
 from hidegl_dask.estimators.state import Origin, State
 from hidegl_dask.maths.anchoring.anchor_tree import Placement
+from hidegl_dask.maths.inference.scores import anchor_classes
 from hidegl_dask.maths.trust.layout import lay_out
-from hidegl_dask.maths.trust.shortlist import anchor_classes
 from hidegl_dask.passes.tasks import fetch, task, total
 
 _BINS = 10

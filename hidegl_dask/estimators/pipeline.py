@@ -16,27 +16,27 @@ from hidegl_dask.estimators.run import Stage
 from hidegl_dask.estimators.settings import PropagationSettings, class_shares
 from hidegl_dask.estimators.state import Origin, RowCache, Solution, State, Structure
 from hidegl_dask.maths.anchoring.anchor_tree import Placement
-from hidegl_dask.maths.anchoring.graph import Graph, LabelledRows
+from hidegl_dask.maths.anchoring.graph import Graph
+from hidegl_dask.maths.anchoring.labelled import LabelledRows, evidence_of
 from hidegl_dask.maths.anchoring.offsets import decode
 from hidegl_dask.maths.anchoring.settings import GraphSettings
 from hidegl_dask.maths.context import Context
 from hidegl_dask.maths.features.projection import Projection
-from hidegl_dask.maths.inference.l_system import PUBLISHED_FIDELITY, pose, with_offsets
-from hidegl_dask.maths.inference.scores import Scores
+from hidegl_dask.maths.inference.l_system import PUBLISHED_FIDELITY, pose, with_prior
+from hidegl_dask.maths.inference.scores import Scores, anchor_classes
 from hidegl_dask.maths.inference.walk import build_walk
-from hidegl_dask.maths.prior import Prior, build_diffusion_map, estimate_prior
+from hidegl_dask.maths.prior import FIDELITY, Prior, build_diffusion_map, estimate_prior
+from hidegl_dask.maths.prior.columns import column_count
 from hidegl_dask.maths.trust.calibration import calibrate
 from hidegl_dask.maths.trust.classifier import Known
 from hidegl_dask.maths.trust.clumps import find_clumps
 from hidegl_dask.maths.trust.groups import Seeds
 from hidegl_dask.maths.trust.hierarchy import build_hierarchies
 from hidegl_dask.maths.trust.novelty import measure_novelty
-from hidegl_dask.maths.trust.shortlist import anchor_classes, shortlist
 from hidegl_dask.passes import anchoring, projecting
 from hidegl_dask.passes.batches import Batches
 from hidegl_dask.passes.context import Pixels, project_in_context, sample_with_context
 from hidegl_dask.passes.solving import conjugate_gradients, restricted_solve
-from hidegl_dask.passes.spilling import identity
 from hidegl_dask.passes.tasks import fetch, field, gathered, keep, task
 from hidegl_dask.passes.windows import map_axes
 from hidegl_dask.reading import Features, Labels, RowIndex
@@ -57,10 +57,9 @@ def build_graph(features: Features, origin: Origin, settings: GraphSettings, sta
 
 def solve(cache: RowCache, labels: Labels, infer: Infer) -> Solution:
     """The half that never reads the features: the scores F, and how far to trust them."""
-    placement = gathered(identity, cache.placements.take(labels.rows))
-    labelled = gathered(labelled_rows, cache.structure, placement, labels.codes, labels.classes)
+    labelled = gathered(labelled_rows, cache.structure, cache.placements.take(labels.rows), labels)
     inference = infer(cache, labelled, labels.classes)
-    return fetch(gathered(_calibrated, cache.structure, labels, placement, labelled, inference))[0]
+    return fetch(gathered(_calibrated, cache.structure, labels, labelled, inference))[0]
 
 
 def propagate(
@@ -70,18 +69,18 @@ def propagate(
     graph, diffusion_map = field(cache.structure, "graph"), field(cache.structure, "diffusion_map")
     walk = task(build_walk, graph, settings.damping, settings.tree_weight, settings.approximate)
 
-    prior, guess = None, None
-    fidelity: Any = settings.fidelity or PUBLISHED_FIDELITY
+    prior, n_columns = None, len(classes)
+    fidelity = settings.fidelity or (FIDELITY if settings.informed else PUBLISHED_FIDELITY)
     if settings.informed:
         shares = class_shares(settings.class_prior, classes)
         prior = gathered(estimate_prior, graph, diffusion_map, labelled, shares)
-        guess, fidelity = field(prior, "shares"), settings.fidelity or field(prior, "fidelity")
+        n_columns = column_count(len(classes))
 
     if settings.restricted:
         scores = restricted_solve(cache.placements, graph, walk, labelled, fidelity)
     else:
-        system = gathered(pose, graph, walk, labelled, fidelity, guess)
-        scores = conjugate_gradients(cache.placements, field(graph, "anchor_tree"), system, len(classes))
+        system = gathered(pose, graph, walk, labelled, fidelity, prior)
+        scores = conjugate_gradients(cache.placements, field(graph, "anchor_tree"), system, n_columns)
     return gathered(_inference, graph, scores, prior, fidelity)
 
 
@@ -91,7 +90,7 @@ class Inference:
 
     scores: Scores
     prior: Prior | None
-    chosen: dict[str, float]
+    chosen: dict[str, Any]
 
 
 def project_rows(features: Features, projection: Delayed, rank: int, context: Context | None) -> Batches:
@@ -101,16 +100,17 @@ def project_rows(features: Features, projection: Delayed, rank: int, context: Co
     return projecting.project(features.blocks, features.index.sizes, projection, rank)
 
 
-def labelled_rows(
-    structure: Structure, placement: Placement, codes: np.ndarray, classes: np.ndarray
-) -> LabelledRows:
+def labelled_rows(structure: Structure, placement: Placement, labels: Labels) -> LabelledRows:
     """The labelled rows that have features."""
-    codes = codes[placement.present]
-    for name in np.delete(classes, codes).tolist():
+    known = Known(labels.rows, labels.codes, labels.clumps)[placement.present]
+    for name in np.delete(labels.classes, known.codes).tolist():
         raise InputError(f"No row labelled {name!r} has any features. Label another row of that class.")
     anchor_tree, placement = structure.graph.anchor_tree, placement[placement.present]
-    offsets = decode(placement.offsets, anchor_tree.spread)
-    return LabelledRows(anchor_tree.z(placement), codes, len(classes), offsets)
+    z, offsets = anchor_tree.z(placement), decode(placement.offsets, anchor_tree.spread)
+    clumps = clumps_of(structure, placement, known)
+    return LabelledRows(
+        z, placement.nearest[:, 0], offsets, known.codes, clumps, evidence_of(clumps), len(labels.classes)
+    )
 
 
 def _pixels(features: Features) -> Pixels | None:
@@ -148,26 +148,21 @@ def structure_of(origin: Origin, projection: Projection, graph: Graph) -> Struct
 
 
 def _inference(graph: Graph, scores: Scores, prior: Prior | None, fidelity: float) -> Inference:
-    chosen = {"fidelity": float(fidelity)}
+    chosen: dict[str, Any] = {"fidelity": float(fidelity)}
     if prior is None:
         return Inference(scores, None, chosen)
-    scores = with_offsets(scores, prior.slopes, fidelity, graph.anchor_tree)
+    scores = with_prior(scores, prior, fidelity, graph.anchor_tree)
     return Inference(scores, prior, prior.chosen | chosen)
 
 
 def _calibrated(
-    structure: Structure, labels: Labels, placement: Placement, labelled: LabelledRows, inference: Inference
+    structure: Structure, labels: Labels, labelled: LabelledRows, inference: Inference
 ) -> Solution:
     graph, diffusion_map = structure.graph, structure.diffusion_map
     # The other methods hold no labels out, so the default's prior is their yardstick too.
     prior = inference.prior or estimate_prior(graph, diffusion_map, labelled, None)
-    known, scores, present = (
-        Known(labels.rows, labels.codes, labels.clumps),
-        inference.scores,
-        placement.present,
-    )
-    clumps = clumps_of(structure, placement[present], known[present])
-    seeds = Seeds.of(placement.nearest[present, 0], labelled.codes, clumps, len(labels.classes))
+    known, scores = Known(labels.rows, labels.codes, labels.clumps), inference.scores
+    seeds = Seeds.of(labelled.nearest, labelled.codes, labelled.clumps, len(labels.classes))
     return Solution(
         labels.classes,
         known,
@@ -177,5 +172,4 @@ def _calibrated(
         measure_novelty(
             graph, diffusion_map.walk, structure.hierarchies, anchor_classes(graph, scores), seeds
         ),
-        shortlist(graph, scores),
     )

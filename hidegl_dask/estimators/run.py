@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Protocol, TypeVar
 
@@ -129,7 +128,7 @@ def _difference(
         return "from other features, or they have changed since"
     built = saved.anchor_tree.settings
     if isinstance(saved, SavedModel) and saved.parameters.get("context") != "none":
-        settings = replace(settings, context=settings.context and built.context)  # it may be older than that
+        settings = settings.allowing(built)  # it may be older than those choices
     for name, value in vars(built).items():
         if value != getattr(settings, name):
             shown = f" ({value!r})" if name in ("metric", "seed") else ""

@@ -22,6 +22,7 @@ from hidegl_dask.maths.features.scaling import Scaling
 from hidegl_dask.maths.inference.scores import Scores
 from hidegl_dask.maths.numerics.search import Cells
 from hidegl_dask.maths.prior import DiffusionMap, build_diffusion_map
+from hidegl_dask.maths.prior.columns import Columns
 from hidegl_dask.maths.trust.audit import Audit
 from hidegl_dask.maths.trust.calibration import Calibration
 from hidegl_dask.maths.trust.classifier import Known
@@ -44,7 +45,7 @@ KEYS: dict[type, str] = {
     "appended n_late",
     FeatureSchema: "axes row_dims nodata chosen",
     Axis: "name size labels kind",
-    Projection: "cleaning scaling prototypes axes depth logarithms context",
+    Projection: "cleaning scaling prototypes axes depth logarithms context metric",
     Context: "axes steps edge side line spot",
     Cleaning: "offset bounds",
     Scaling: "gain unit_length centre scales unit",
@@ -57,9 +58,10 @@ KEYS: dict[type, str] = {
     Hierarchies: "places parents",
     Placement: "nearest weights distance discarded coordinates offsets",
     # From the labels
-    Solution: "classes known scores chosen calibration novelty shortlist held_out",
+    Solution: "classes known scores chosen calibration novelty held_out",
     Known: "rows codes clumps",
-    Scores: "numerator denominator residual passes slopes",
+    Scores: "numerator denominator residual passes slopes columns",
+    Columns: "of_class classes",
     Calibration: "sharpness trust relative accuracy",
     Estimate: "value low high",
     HeldOut: "predicted confidence chance",

@@ -63,7 +63,9 @@ class HiDeGL(PlainHiDeGL, _Conventions):
     Parameters
     ----------
     variant : "auto", or one of the paper's: "L-accurate", "L-approx", "A-accurate", "A-approx".
-    metric : "euclidean", "cosine" (for embeddings) or "standardized" (for columns in different units).
+    metric : "cosine" (for embeddings), "standardized" (for columns in different units), "counts" (for raw
+        counts of genes or words) or "euclidean". "auto" chooses among them, and `chosen_` shows which. For
+        the paper's variants, and with a given bandwidth, it is "euclidean".
     context : "auto" lets the surroundings of each pixel of a scene inform its class; "none" does not.
     n_anchors : k, or "auto" to choose it from the number of rows.
     n_neighbors : anchors per row; None gives the paper's dense Z.

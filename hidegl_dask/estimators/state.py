@@ -97,11 +97,9 @@ class Solution:
     classes: np.ndarray
     known: Known
     scores: Scores
-    chosen: dict[str, float]
+    chosen: dict[str, Any]
     calibration: Calibration
     novelty: Novelty
-    shortlist: np.ndarray | None = None
-    """As in `Classifier`."""
     held_out: HeldOut | None = None
     """Where the method found it as it solved."""
 
@@ -111,9 +109,7 @@ class Solution:
         return Labels(self.known.rows, self.known.codes, self.classes, self.known.clumps)
 
     def classifier(self, structure: Structure) -> Classifier:
-        return Classifier(
-            structure.graph.anchor_tree, self.scores, self.calibration, self.novelty, self.shortlist
-        )
+        return Classifier(structure.graph.anchor_tree, self.scores, self.calibration, self.novelty)
 
 
 @dataclass(frozen=True)
@@ -163,11 +159,12 @@ class State:
         return self.solved.classifier(self.structure)
 
     @property
-    def chosen(self) -> dict[str, float]:
+    def chosen(self) -> dict[str, Any]:
         sizes = dict(zip(("n_anchors", "n_components"), self.structure.graph.anchors.shape, strict=True))
         if context := self.structure.projection.context:
             sizes["context"] = context.halo
-        return sizes | (self.solution.chosen if self.solution else {})
+        metric = self.structure.projection.metric or self.structure.graph.anchor_tree.settings.metric
+        return {"metric": metric} | sizes | (self.solution.chosen if self.solution else {})
 
     @property
     def results(self) -> Results:

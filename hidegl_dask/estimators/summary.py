@@ -1,6 +1,7 @@
 """A few lines on how a run went."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ class Summary:
     n_labels: int
     classes: np.ndarray
     tally: Tally
-    chosen: dict[str, float]
+    chosen: dict[str, Any]
     residual: float
     notes: tuple[str, ...]
     groups: tuple[Group, ...] = ()

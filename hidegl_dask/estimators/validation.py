@@ -10,11 +10,12 @@ from hidegl_dask.estimators.evaluation import AUDITED, Evaluation
 from hidegl_dask.estimators.pipeline import Infer, clumps_of, solve
 from hidegl_dask.estimators.state import RowCache, Solution, State, Structure
 from hidegl_dask.maths.anchoring.anchor_tree import Placement
+from hidegl_dask.maths.anchoring.labelled import deal_folds, has_company
+from hidegl_dask.maths.inference.scores import anchor_classes
 from hidegl_dask.maths.trust.audit import Audit, answered_audits, pooled
 from hidegl_dask.maths.trust.classifier import Classifier, Known
-from hidegl_dask.maths.trust.holdout import HeldOut, deal_folds, gain_from_doubling, half_of, has_company
+from hidegl_dask.maths.trust.holdout import HeldOut, gain_from_doubling, half_of
 from hidegl_dask.maths.trust.scoring import Census, Score
-from hidegl_dask.maths.trust.shortlist import anchor_classes
 from hidegl_dask.maths.trust.supervised import baselines_for
 from hidegl_dask.maths.trust.survey import Sample
 from hidegl_dask.passes.spilling import identity

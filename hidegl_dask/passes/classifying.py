@@ -84,7 +84,7 @@ def _classify(function: Callable, classifier: Classifier, batch: Placement, span
 
 
 def _tally(block: Columns, start: int, classifier: Classifier) -> Tally:
-    k, n_classes = classifier.scores.numerator.shape
+    k, n_classes = len(classifier.scores.numerator), classifier.n_classes
     counts, present = np.bincount(block["label"] + 1, minlength=n_classes + 1), ~np.isnan(block["confidence"])
     anchors, novel, example = block["anchor"], np.flatnonzero(block["novelty"] > NOVEL), np.full(k, -1)
     example[anchors[novel]] = start + novel

@@ -70,7 +70,7 @@ def test_default_variant_solves_the_l_system_for_its_first_guess(monkeypatch):
     monkeypatch.setattr(pipeline, "pose", lambda *args: guesses.append(args[-1]) or l_system.pose(*args))
     model, X, y, Z, G = fitted(0, n_neighbors=4)
     Y = oracle.targets(y)
-    Y[y < 0] = Z[y < 0] @ guesses[0]
+    Y[y < 0] = Z[y < 0] @ guesses[0].guess
     W = oracle.affinity(Z, G, model.damping, model.tree_weight, approximate=False)
     assert_same_scores(
         scores(model, X)[y < 0], np.linalg.solve(*oracle.l_system(W, Y, y < 0, model.fidelity))

@@ -6,7 +6,7 @@ from sklearn.datasets import load_digits
 
 from benchmarks.workloads import draw, hide
 from hidegl_dask import AnchorGraph, HiDeGL, InputError, load
-from hidegl_dask.maths.trust.holdout import deal_folds
+from hidegl_dask.maths.anchoring.labelled import deal_folds
 from hidegl_dask.maths.trust.scoring import Census, Score
 from hidegl_dask.maths.trust.survey import Sample
 

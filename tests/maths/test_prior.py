@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 from samples import blobs, overlapping
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, make_blobs
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.workloads import accuracy, draw, hide, three_moon
 from hidegl_dask import HiDeGL
 from hidegl_dask.estimators.pipeline import labelled_rows
-from hidegl_dask.maths.prior import estimate_prior
+from hidegl_dask.maths.prior import columns, estimate_prior
+from hidegl_dask.reading import Labels
 
 
 def mean_accuracy(X, y, per_class, draws=3, **settings):
@@ -24,7 +25,9 @@ def prior_of(X, y, class_shares=None, **settings):
         model._state.structure,
         model._state.rows.placements.take(np.flatnonzero(y >= 0)).compute(),
     )
-    labelled = labelled_rows(structure, placement, y[y >= 0], np.arange(y.max() + 1))
+    labelled = labelled_rows(
+        structure, placement, Labels(np.flatnonzero(y >= 0), y[y >= 0], np.arange(y.max() + 1))
+    )
     return estimate_prior(structure.graph, structure.diffusion_map, labelled, class_shares)
 
 
@@ -51,7 +54,7 @@ def test_classes_with_no_clusters_are_left_to_logistic_regression(n_anchors):
     model = HiDeGL(n_anchors=n_anchors).fit(X, hide(y, rows))
     plain = LogisticRegression().fit(X[rows], y[rows]).predict(X)
     assert accuracy(model.transduction_, y, rows) > accuracy(plain, y, rows) - 1.5
-    assert model.chosen_["weight_logistic"] > 5 * model.chosen_["weight_clusters"]
+    assert model.chosen_["weight_planes"] > 5 * model.chosen_["weight_field"]
     np.testing.assert_array_equal(np.delete(model.predict(X), rows), np.delete(model.transduction_, rows))
 
 
@@ -109,11 +112,39 @@ def test_only_a_lone_label_has_no_held_out_guess():
 def test_shares_are_finite_and_repeatable_with_every_row_labelled(n_anchors, class_shares):
     X, _, truth = overlapping()
     first, second = (prior_of(X, truth, class_shares, n_anchors=n_anchors) for _ in range(2))
-    np.testing.assert_allclose(first.shares.sum(axis=1), 1, atol=1e-5)
-    np.testing.assert_array_equal(first.shares, second.shares)
-    assert 0 < first.fidelity < np.inf
+    np.testing.assert_allclose(first.guess.sum(axis=1), 1, atol=1e-5)
+    np.testing.assert_array_equal(first.guess, second.guess)
 
 
 def test_more_islands_than_modes():
     X, labels, truth = blobs(rows=30, groups=70)
     np.testing.assert_array_equal(HiDeGL().fit(X, labels).transduction_, truth)
+
+
+def test_one_class_that_holds_most_rows_is_found_from_one_label_each():
+    rng = np.random.default_rng(0)
+    y = rng.choice(9, 2000, p=[0.8, *[0.025] * 8])
+    assert mean_accuracy(rng.normal(size=(2000, 12)) + 5 * np.eye(9, 12)[y], y, per_class=1) > 90
+
+
+def test_equal_classes_are_not_taken_for_unequal_ones():
+    X, y = load_digits(return_X_y=True)
+    for trial in range(3):
+        assert prior_of(X, hide(y, draw(y, 1, trial))).shares.max() < 0.15
+
+
+def test_the_labels_counts_set_the_shares_only_where_the_rows_bear_them_out():
+    rng = np.random.default_rng(0)
+    y = rng.choice(3, 3000, p=[0.1, 0.2, 0.7])
+    overlapping_rows, apart = (rng.normal(size=(3000, 3)) + gap * np.eye(3)[y] for gap in (1, 8))
+    at_random, too_many_rare = hide(y, np.arange(100)), hide(y, np.r_[draw(y, 60, 0)[:60], draw(y, 5, 0)[5:]])
+    assert prior_of(overlapping_rows, at_random).shares[2] > 0.6
+    assert prior_of(apart, too_many_rare).shares[2] > 0.6
+
+
+def test_sharing_columns_among_many_classes_costs_no_accuracy(monkeypatch):
+    X, y = make_blobs(3000, n_features=16, centers=60, cluster_std=4.5, random_state=0)
+    assert prior_of(X, hide(y, draw(y, 2, 0))).guess.shape[1] == columns.SHARED_COLUMNS
+    shared = mean_accuracy(X, y, per_class=2, draws=2)
+    monkeypatch.setattr(columns, "FEW_CLASSES", 60)
+    assert shared > mean_accuracy(X, y, per_class=2, draws=2) - 1 > 80

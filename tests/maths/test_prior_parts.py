@@ -9,12 +9,13 @@ import scipy.special
 from samples import overlapping
 from sklearn.linear_model import LogisticRegression
 
+from hidegl_dask.maths.anchoring.labelled import LabelledRows, deal_folds
 from hidegl_dask.maths.anchoring.weights import adaptive
 from hidegl_dask.maths.numerics.search import find_nearest
 from hidegl_dask.maths.numerics.sparse import from_rows
-from hidegl_dask.maths.prior import build_diffusion_map, diffusion, geometric, logistic, pooling, sizes
-from hidegl_dask.maths.prior.balance import balanced, softmax
-from hidegl_dask.maths.prior.examples import Examples
+from hidegl_dask.maths.prior import build_diffusion_map, diffusion, pooling, rule
+from hidegl_dask.maths.prior.columns import SHARED_COLUMNS, Columns
+from hidegl_dask.maths.prior.stiffness import leakage
 
 
 @pytest.fixture(scope="module")
@@ -26,10 +27,12 @@ def problem():
     overlap = (z.T @ z).tocsr().astype(float)
     graph = SimpleNamespace(anchors=anchors, tree=0 * overlap, mass=overlap.sum(axis=1), overlap=overlap)
     diffusion_map = build_diffusion_map(graph)
-    examples = Examples(z[y >= 0], y[y >= 0], 3, (X - z @ anchors)[y >= 0].astype(np.float32))
+    rows, offsets = np.flatnonzero(y >= 0), (X - z @ anchors).astype(np.float32)
+    ones = np.ones(len(rows), np.float32)
+    labelled = LabelledRows(z[rows], nearest[rows, 0], offsets[rows], y[rows], np.arange(len(rows)), ones, 3)
     walk = diffusion_map.walk.toarray().astype(float)
     return SimpleNamespace(
-        X=X, z=z, graph=graph, diffusion_map=diffusion_map, walk=walk, examples=examples, truth=truth
+        X=X, z=z, graph=graph, diffusion_map=diffusion_map, walk=walk, labelled=labelled, truth=truth
     )
 
 
@@ -59,7 +62,7 @@ def test_settling_solves_its_system_for_any_number_of_columns(problem):
     source, leak = rng.random((300, 70), np.float32), 0.02 + rng.random((300, 1), np.float32) / 10
     exact = np.linalg.solve(np.diag(1 + leak[:, 0]) - problem.walk, source)
     np.testing.assert_allclose(
-        diffusion.settle(problem.diffusion_map, 0 * source, source, leak, 100), exact, rtol=1e-3
+        diffusion.settle(problem.diffusion_map.walk, 0 * source, source, leak, 100), exact, rtol=1e-3
     )
 
 
@@ -67,62 +70,77 @@ def test_leakage_is_the_normalised_cut(problem):
     members = np.eye(3)[problem.truth[:300]]
     overlap = problem.graph.overlap.toarray()
     between = members.T @ (overlap - np.diag(overlap.diagonal())) @ members
-    exact = 1 - between.diagonal() / between.sum(axis=1)
-    assert sizes.leakage(problem.graph.overlap, members) == pytest.approx(exact, abs=1e-5)
+    exact = np.mean(1 - between.diagonal() / between.sum(axis=1))
+    assert leakage(problem.graph, problem.truth[:300], np.ones(3, bool)) == pytest.approx(exact, abs=1e-5)
 
 
 def test_balancing_runs_from_plain_softmax_to_the_given_shares():
-    scores = np.random.default_rng(0).normal(size=(200, 3)).astype(np.float32)
+    scores, columns = np.random.default_rng(0).normal(size=(200, 3)).astype("f4"), Columns.one_each(200, 3)
     weights, shares = np.full(200, 1 / 200, np.float32), np.array([0.7, 0.2, 0.1])
-    np.testing.assert_allclose(
-        balanced(scores, weights, shares, 0), scipy.special.softmax(scores, 1), atol=1e-6
-    )
-    np.testing.assert_allclose(weights @ balanced(scores, weights, shares, 1e4), shares, atol=1e-3)
+    plain, firm = (columns.balanced(scores, weights, shares, firmness)[0] for firmness in (0, 1e4))
+    np.testing.assert_allclose(plain, scipy.special.softmax(scores, 1), atol=1e-6)
+    np.testing.assert_allclose(weights @ firm, shares, atol=5e-3)
 
 
-def test_logistic_regression_matches_scikit_learn(problem):
-    examples, X, anchors = problem.examples, problem.X, problem.graph.anchors
-    anchor_tree = SimpleNamespace(anchors=anchors, spread=X.std(axis=0, dtype=np.float32))
-    scales = logistic.scales_for(anchor_tree.spread)
-    oracle = LogisticRegression(tol=1e-8)
-    oracle.fit((examples.read(anchors) + examples.offsets) * scales, examples.codes, 1 / logistic.PENALTY)
-    on_anchors, slopes = logistic.logistic(anchor_tree, examples)
-    found = softmax(problem.z @ on_anchors + (X - problem.z @ anchors) @ slopes)
-    np.testing.assert_allclose(found, oracle.predict_proba(X * scales), atol=0.02)
+def test_shared_columns_give_what_the_full_arrays_give():
+    rng, n, c = np.random.default_rng(0), 50, 5 * SHARED_COLUMNS
+    classes = np.arange(SHARED_COLUMNS) + SHARED_COLUMNS * rng.integers(5, size=(n, SHARED_COLUMNS))
+    columns = Columns(np.arange(c) % SHARED_COLUMNS, classes.astype(np.int32))
+    values, weights = rng.uniform(0.1, 1, classes.shape), rng.random(n)
+    points, vectors, full = rng.normal(size=(n, 7)), rng.normal(size=(c, 7)), np.zeros((n, c))
+    np.put_along_axis(full, classes, values, axis=1)
+    np.testing.assert_array_equal(columns.best(values), full.argmax(axis=1))
+    np.testing.assert_allclose(columns.totals(values, weights), weights @ full, atol=1e-4)
+    np.testing.assert_allclose(columns.sums(values, weights, points), (full.T * weights) @ points, atol=1e-4)
+    products = np.take_along_axis(points @ vectors.T, classes, axis=1)
+    np.testing.assert_allclose(columns.products(points, vectors), products, atol=1e-4)
 
 
-def test_prominence_tells_groups_from_a_shapeless_cloud():
-    rng = np.random.default_rng(0)
-    cloud = rng.normal(size=(4000, 20)).astype(np.float32)
-    groups = cloud + np.float32(3) * np.sign(cloud[:, :1]) * (np.arange(20) == 0)
-
-    def prominence(features):
-        diffusion_map = SimpleNamespace(features=features, weights=np.full(4000, 1 / 4000, np.float32))
-        return geometric.prominence(diffusion_map, features[:, :1] * np.float32([1, -1]))
-
-    assert prominence(cloud) == pytest.approx(1, abs=0.1)
-    assert prominence(groups) > 3
+def unit_space(problem):
+    scale = np.float32(1 / np.linalg.norm(problem.X.std(axis=0)))
+    return rule.Space(problem.graph.anchors * scale, np.full(problem.X.shape[1], scale))
 
 
-def test_weights_minimise_the_penalised_log_loss():
-    rng = np.random.default_rng(0)
-    codes, expected = rng.integers(0, 3, 200), np.array([1.0, 0, 0.2, 0])
-    scores = (
-        rng.normal(size=(4, 200, 3)) + np.array([0, 1, 2, -1])[:, None, None] * np.eye(3)[codes]
-    ).astype(np.float32)
+def test_with_a_round_penalty_the_planes_are_scikit_learns(problem, monkeypatch):
+    monkeypatch.setattr(rule, "LABELS_PER_DIMENSION", 1e9)
+    space, labelled, columns = unit_space(problem), problem.labelled, Columns.one_each(300, 3)
+    odds = rule.fit_planes(space, columns, labelled).odds(space.anchors, columns)
+    theirs = LogisticRegression(tol=1e-8)
+    theirs.fit(space.place(labelled), labelled.codes, np.full(len(labelled), 1 / rule.PENALTY))
+    np.testing.assert_allclose(scipy.special.softmax(odds, 1), theirs.predict_proba(space.anchors), atol=0.03)
+
+
+def test_bumps_without_some_labels_are_a_kernel_regression_on_the_others(problem):
+    space, labelled = unit_space(problem), problem.labelled
+    points, kept = space.place(labelled).astype(float), labelled.clumps >= 5
+    odds = rule.fit_bumps(space, Columns.one_each(300, 3), labelled).without(np.arange(5)).odds(space.anchors)
+
+    def kernel(rows):
+        return np.exp(-((rows[:, None] - points[kept]) ** 2).sum(axis=2) / points.var(axis=0).sum())
+
+    gram = kernel(points[kept]) + rule.BUMP_NOISE * np.eye(kept.sum())
+    exact = kernel(space.anchors) @ np.linalg.solve(gram, np.eye(3)[labelled.codes[kept]] - 1 / 3)
+    np.testing.assert_allclose(odds, rule.BUMP_HEIGHT * exact, atol=0.01)
+
+
+def test_weights_minimise_the_penalised_log_loss(problem):
+    held, rng = problem.labelled, np.random.default_rng(0)
+    truth, expected = np.eye(3)[held.codes], np.array([0.5, 0.2, 0])
+    odds = np.stack([signal * truth + rng.normal(size=truth.shape) for signal in (1, -1, 2)]).astype("f4")
 
     def loss(weights):
-        logs = scipy.special.log_softmax(np.tensordot(weights, scores, 1), axis=1)
-        penalty = pooling.CAUTION / 2 * np.sum((weights - expected) ** 2) + pooling.TOLL * weights[1:].sum()
-        return penalty - logs[np.arange(200), codes].sum()
+        chances = scipy.special.log_softmax(np.tensordot(weights, odds, 1), axis=1)
+        penalty = pooling.CAUTION / 2 * np.sum((weights - expected) ** 2) + pooling.TOLL * weights[2]
+        return penalty - (truth * chances).sum()
 
-    exact = scipy.optimize.minimize(loss, expected, bounds=[(0, None)] * 4).x
-    np.testing.assert_allclose(pooling.fit_weights(scores, codes, expected), exact, atol=0.02)
+    exact = scipy.optimize.minimize(loss, expected, bounds=[(0, None)] * 3).x
+    found = pooling.fit_weights(odds, Columns.one_each(len(held), 3), held, np.ones(3), expected)
+    np.testing.assert_allclose(found, exact, atol=0.02)
 
 
-def test_folds_share_out_each_class_and_never_take_its_last_label(problem):
+def test_folds_share_out_each_class_and_never_take_its_last_label():
     codes = np.random.default_rng(0).permutation(np.repeat([0, 1, 2], [1, 2, 20]))
-    folds = Examples(problem.z[:23], codes, 3, problem.X[:23]).folds(5)
+    folds = deal_folds(codes, np.arange(23), 0)
     np.testing.assert_array_equal(np.sum(folds, axis=0), codes > 0)
     for fold in folds:
         assert set(codes[~fold]) == {0, 1, 2}

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from hidegl_dask.maths.anchoring.settings import MOST_ANCHORS, choose_anchor_count, effective_dimension
-from hidegl_dask.maths.features.pca import choose_rank
+from hidegl_dask.maths.anchoring.settings import MOST_ANCHORS, choose_anchor_count
+from hidegl_dask.maths.features.pca import choose_rank, effective_dimension
 
 
 def rank_of(rows):
@@ -56,3 +56,12 @@ def test_anchor_count_grows_with_dimension_within_bounds(n_rows):
     assert counts == sorted(counts)
     assert counts[0] >= 1
     assert counts[-1] == min(n_rows, MOST_ANCHORS)
+
+
+def test_a_long_tail_of_unequal_noise_is_not_taken_for_signal():
+    rng = np.random.default_rng(0)
+    rows = noise(2000, 600) * rng.gamma(4, size=600) ** 0.5
+    rows += (
+        1.2 * rng.normal(size=(8, 600))[np.arange(2000) % 8] * 0.8 ** np.arange(8)[np.arange(2000) % 8, None]
+    )
+    assert 7 <= rank_of(rows) <= 40

@@ -43,17 +43,14 @@ def test_the_largest_group_without_a_label_is_what_a_search_finds(seed):
         assert found == max(free, default=-1)
 
 
-def test_with_many_classes_the_shortlist_gives_what_scoring_every_class_gives(tmp_path):
+def test_with_many_classes_the_likely_ones_give_whole_probabilities(tmp_path):
     X, y = make_blobs(1500, n_features=12, centers=50, cluster_std=4, random_state=0)
     X[7] = np.nan
     rows = np.setdiff1d(draw(y, 3, 0), 7)
     model = HiDeGL().fit(X, hide(y, rows))
     state, probabilities = model._state, np.delete(model.label_distributions_, 7, axis=0)
-    assert state.solution.shortlist is not None
-    tree = state.structure.graph.anchor_tree
-    placement = tree.place(state.structure.projection.apply(X))
-    in_full = state.solution.scores.of(tree.z(placement), placement.offsets).argmax(axis=1)
-    assert np.delete(model.transduction_ == in_full, [7, *rows]).mean() > 0.995
+    assert state.solution.scores.numerator.shape[1] < 50 == probabilities.shape[1]
+    np.testing.assert_array_equal(probabilities.argmax(axis=1), np.delete(model.transduction_, 7))
     np.testing.assert_array_equal(model.transduction_[rows], y[rows])
     np.testing.assert_allclose(probabilities.sum(axis=1), 1, atol=1e-5)
     np.testing.assert_array_equal(probabilities.max(axis=1), np.delete(model.confidence_, 7))

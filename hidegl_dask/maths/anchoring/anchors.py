@@ -7,8 +7,9 @@ from scipy.sparse import csr_array
 
 from hidegl_dask.maths.anchoring.anchor_tree import AnchorTree, span
 from hidegl_dask.maths.anchoring.offsets import spread_of
-from hidegl_dask.maths.anchoring.settings import NEIGHBOURS, GraphSettings, effective_dimension
+from hidegl_dask.maths.anchoring.settings import NEIGHBOURS, GraphSettings
 from hidegl_dask.maths.anchoring.weights import DECAY
+from hidegl_dask.maths.features.pca import effective_dimension
 from hidegl_dask.maths.features.projection import Points, Projection
 from hidegl_dask.maths.numerics.compiled import plain
 from hidegl_dask.maths.numerics.kmeans import kmeans

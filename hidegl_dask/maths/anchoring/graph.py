@@ -1,4 +1,4 @@
-"""The graph over all rows, held as k-sized statistics of Z, and the labelled rows on it."""
+"""The graph over all rows, held as k-sized statistics of Z."""
 
 from dataclasses import dataclass
 
@@ -52,33 +52,6 @@ class Graph:
     @property
     def tree(self) -> csr_array:
         return self.anchor_tree.tree
-
-
-@dataclass(frozen=True)
-class LabelledRows:
-    """The labelled rows."""
-
-    weights: Matrix
-    """Z_l, l x k."""
-    codes: np.ndarray
-    """Each row's class, from 0."""
-    n_classes: int
-    offsets: np.ndarray
-    """X_l - Z_l·C, l x r."""
-
-    def __getitem__(self, rows: np.ndarray) -> "LabelledRows":
-        return LabelledRows(self.weights[rows], self.codes[rows], self.n_classes, self.offsets[rows])
-
-    def votes(self, classes: slice = slice(None)) -> np.ndarray:
-        """Z_lᵀ(Y_l - 1/c) for some of the classes, without forming Y_l."""
-        one_hot = csr_array((np.ones(len(self.codes)), (np.arange(len(self.codes)), self.codes)))
-        one_hot.resize(len(self.codes), self.n_classes)
-        votes = csr_array(self.weights.T @ one_hot[:, classes]).toarray()
-        return votes - self.mass()[:, None] / self.n_classes
-
-    def mass(self) -> np.ndarray:
-        """Z_lᵀ1"""
-        return multiply_transposed(self.weights, np.ones((len(self.codes), 1), np.float32))[:, 0]
 
 
 def graph_sums(placement: Placement, anchor_tree: AnchorTree) -> GraphSums:

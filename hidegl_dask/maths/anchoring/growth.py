@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 
 from hidegl_dask.maths.anchoring.anchor_tree import AnchorTree, span
 from hidegl_dask.maths.anchoring.graph import Graph, GraphSums, link
-from hidegl_dask.maths.anchoring.settings import effective_dimension
+from hidegl_dask.maths.features.pca import effective_dimension
 from hidegl_dask.maths.features.projection import Points
 from hidegl_dask.maths.features.scaling import WILD_RADIUS
 from hidegl_dask.maths.numerics.kmeans import kmeans

@@ -1,6 +1,6 @@
 """The settings that shape the graph, and how many anchors the features call for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from typing import Literal
 
@@ -14,7 +14,7 @@ MOST_ANCHORS = 32_768
 
 _FEWEST_ANCHORS = 256
 _ROWS_PER_ANCHOR = 5
-_ANCHORS_PER_SQUARED_DIMENSION = 50
+_ANCHORS_PER_SQUARED_DIMENSION = 160
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,13 @@ class GraphSettings:
     context: bool = False
     """Whether the rows are pixels that may be averaged with their neighbours."""
 
+    def allowing(self, built: "GraphSettings") -> "GraphSettings":
+        """These settings, where what they leave to be chosen is as plain as it was `built`."""
+        is_plain = (self.metric, built.metric) == ("auto", "euclidean")
+        return replace(
+            self, metric=built.metric if is_plain else self.metric, context=self.context and built.context
+        )
+
     def anchor_count(self, n_rows: int, dimension: float = inf) -> int:
         """k for rows of this `effective_dimension`. Without it, the most that k can be."""
         if self.n_anchors is not None:
@@ -57,15 +64,6 @@ class GraphSettings:
         if not self.refine:
             return 0
         return 20 if self.n_neighbors is None else 3 if self.exact else 1
-
-
-def effective_dimension(points: np.ndarray) -> float:
-    """How many directions the points spread in: (Σλ)² / Σλ² of their covariance, with far points drawn in."""
-    offsets = points - np.median(points, axis=0)
-    directions = offsets / np.maximum(np.linalg.norm(offsets, axis=1, keepdims=True), 1e-30)
-    directions -= directions.mean(axis=0)
-    scatter = (directions.T @ directions).astype(np.float64)
-    return float(scatter.trace() ** 2 / max((scatter**2).sum(), 1e-30))
 
 
 def choose_anchor_count(n_rows: int, dimension: float) -> int:

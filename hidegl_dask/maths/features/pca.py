@@ -19,6 +19,8 @@ _KEPT_VARIANCE = 0.8
 _NOISE_MARGIN = 1.25
 _STEP = 1.15
 _CLEAR_SIGNAL = 0.25
+_PLATEAU = 2.0
+_PROMINENT = 10
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,7 @@ def choose_rank(variances: np.ndarray, n_sample: int, n_rows: int = 0) -> int:
     """The number of principal components to keep, given all their variances in descending order.
 
     Where a few components hold much of the variance and the rest look like white noise, those few are kept.
+    Where they stand above a long, nearly level tail, as in single cells, twice as many are.
     Otherwise the rank covers a fixed share of the variance, which makes it large for a flat spectrum.
     """
     total = variances.sum()
@@ -96,9 +99,11 @@ def choose_rank(variances: np.ndarray, n_sample: int, n_rows: int = 0) -> int:
     signal = _above_white_noise(variances, n_sample)
     if signal and variances[:signal].sum() > _CLEAR_SIGNAL * total:
         return signal
+    if knee := _above_plateau(variances):
+        return min(max(2 * knee, _SMALLEST_CUT), len(variances))
     covering = int(np.searchsorted(variances.cumsum(), _KEPT_VARIANCE * total)) + 1
     # A flat spectrum gives no reason to think that its last components matter less than its first.
-    rank = 2 * covering if covering > len(variances) / 4 else covering
+    rank = 2 * covering if covering > len(variances) / 8 else covering
     # Many rows resolve finer directions, but each of their passes costs in proportion to the rank.
     fewest, most = _RANKS_IF_LARGE if n_rows > _LARGE_INPUT else (_SMALLEST_CUT, _MOST_COMPONENTS)
     return min(max(rank, fewest), most, len(variances))
@@ -115,3 +120,24 @@ def _above_white_noise(variances: np.ndarray, n_sample: int) -> int:
     # A smooth decay also crosses the noise's edge somewhere, but with no step.
     is_apart = 0 < signal <= d // 4 and variances[signal - 1] > _STEP * variances[signal]
     return signal if is_white and is_apart else 0
+
+
+def _above_plateau(variances: np.ndarray) -> int:
+    """How many variances stand far above a nearly level tail, as of unequal noise; 0 if none does."""
+    leading = variances[: _RANKS_IF_LARGE[1]]
+    places = np.arange((len(leading) - 8) // 4)
+    level = np.flatnonzero(leading[places] < _PLATEAU * leading[4 * places + 8])
+    if len(leading) < _RANKS_IF_LARGE[1] or not len(level) or leading[0] < _PROMINENT * leading[level[0]]:
+        return 0
+    # Many classes of one size make a plateau too, which ends in a drop.
+    tail = leading[level[0] :]
+    return 0 if (tail[:-8] > _PLATEAU * tail[8:]).any() else int(level[0])
+
+
+def effective_dimension(points: np.ndarray) -> float:
+    """How many directions the points spread in: (Σλ)² / Σλ² of their covariance, with far points drawn in."""
+    offsets = points - np.median(points, axis=0)
+    directions = offsets / np.maximum(np.linalg.norm(offsets, axis=1, keepdims=True), 1e-30)
+    directions -= directions.mean(axis=0)
+    scatter = (directions.T @ directions).astype(np.float64)
+    return float(scatter.trace() ** 2 / max((scatter**2).sum(), 1e-30))

@@ -10,6 +10,7 @@ from hidegl_dask.errors import InputError
 from hidegl_dask.maths.context import Context
 from hidegl_dask.maths.features import counts, sparse_rows
 from hidegl_dask.maths.features.dense_rows import project_ordinary
+from hidegl_dask.maths.features.metric import choose_metric
 from hidegl_dask.maths.features.missing import Cleaning, fill, fit_cleaning, fit_prototypes
 from hidegl_dask.maths.features.pca import PrincipalAxes, fit_axes
 from hidegl_dask.maths.features.scaling import WILD_RADIUS, Scaling, fit_scaling, is_tame
@@ -52,6 +53,8 @@ class Projection:
     """Whether the rows were counts that had been normalised already, so that raw ones are a mistake."""
     context: Context | None = None
     """Of a scene. `apply` turns each row to its axes, and `passes.context` brings in the row's neighbours."""
+    metric: str | None = None
+    """As given, or as chosen from the sample."""
 
     @property
     def rank(self) -> int:
@@ -116,12 +119,17 @@ def fit_projection(
 ) -> Projection:
     """Fit to a sample of the `n_rows` raw rows. A sparse one has no NaN and no empty row."""
     _require_rows(sample, metric)
+    metric = choose_metric(sample) if metric == "auto" else metric
     fit = _fit_dense if isinstance(sample, np.ndarray) else _fit_sparse
     if metric != "counts":
-        return replace(fit(sample, metric, rank, rng, n_rows), logarithms=counts.are_logarithms(sample))
+        return replace(
+            fit(sample, metric, rank, rng, n_rows), metric=metric, logarithms=counts.are_logarithms(sample)
+        )
     counts.require_counts(sample)
     depth = counts.usual_depth(sample)
-    return replace(fit(counts.normalise(sample, depth), "cosine", rank, rng, n_rows), depth=depth)
+    return replace(
+        fit(counts.normalise(sample, depth), "cosine", rank, rng, n_rows), metric=metric, depth=depth
+    )
 
 
 def _fit_sparse(sample: Matrix, metric: str, rank: Rank, rng: np.random.Generator, n_rows: int) -> Projection:

@@ -7,7 +7,7 @@ import numpy as np
 from hidegl_dask.maths.numerics.compiled import kernel
 from hidegl_dask.maths.numerics.rows import thinned
 
-METRICS = ("euclidean", "cosine", "standardized", "counts")
+METRICS = ("auto", "euclidean", "cosine", "standardized", "counts")
 
 WILD_RADIUS = 10.0
 """A row this many typical radii from the centre has no say in the scales or the principal axes."""

@@ -5,7 +5,8 @@ from scipy import sparse
 from scipy.sparse import csr_array
 
 from hidegl_dask.maths.anchoring.anchor_tree import AnchorTree, Placement
-from hidegl_dask.maths.anchoring.graph import Graph, LabelledRows
+from hidegl_dask.maths.anchoring.graph import Graph
+from hidegl_dask.maths.anchoring.labelled import LabelledRows
 from hidegl_dask.maths.inference.scores import Scores
 from hidegl_dask.maths.inference.walk import Walk
 from hidegl_dask.maths.numerics.solvers import solve, solve_operator

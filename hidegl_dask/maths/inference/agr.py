@@ -3,7 +3,8 @@
 import numpy as np
 import scipy.linalg
 
-from hidegl_dask.maths.anchoring.graph import Graph, LabelledRows
+from hidegl_dask.maths.anchoring.graph import Graph
+from hidegl_dask.maths.anchoring.labelled import LabelledRows
 from hidegl_dask.maths.inference.scores import Scores
 from hidegl_dask.maths.numerics.sparse import diagonal, gram
 

@@ -14,13 +14,15 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from hidegl_dask.maths.anchoring.anchor_tree import AnchorTree, Placement
-from hidegl_dask.maths.anchoring.graph import Graph, LabelledRows
+from hidegl_dask.maths.anchoring.graph import Graph
+from hidegl_dask.maths.anchoring.labelled import LabelledRows
 from hidegl_dask.maths.anchoring.offsets import decode
 from hidegl_dask.maths.inference.scores import Scores, inverse_weights
 from hidegl_dask.maths.inference.walk import Walk
 from hidegl_dask.maths.numerics import solvers
 from hidegl_dask.maths.numerics.solvers import Iterate, column_dots
 from hidegl_dask.maths.numerics.sparse import Matrix, diagonal, gram, multiply, multiply_transposed
+from hidegl_dask.maths.prior import Prior
 
 PUBLISHED_FIDELITY = 0.03
 """λ2 of the published variants."""
@@ -81,9 +83,8 @@ class LSystem:
         return sizes * solvers.solve(self.estimate, (residual / sizes).astype(np.float32), 0.02)
 
 
-def pose(
-    graph: Graph, walk: Walk, labelled: LabelledRows, fidelity: float, shares: np.ndarray | None
-) -> LSystem:
+def pose(graph: Graph, walk: Walk, labelled: LabelledRows, fidelity: float, prior: Prior | None) -> LSystem:
+    labelled, shares = (prior.columns.by_column(labelled), prior.guess) if prior else (labelled, None)
     degrees = np.maximum(walk.degrees(graph), 1e-6)
     delta = 2 * degrees + fidelity
     unlabelled = (graph.overlap - csr_array(gram(labelled.weights))).maximum(0)
@@ -98,9 +99,10 @@ def pose(
     return LSystem(walk, labelled, fidelity, shares, delta, estimate.astype(np.float32), tolerance)
 
 
-def with_offsets(scores: Scores, slopes: np.ndarray, fidelity: float, anchor_tree: AnchorTree) -> Scores:
+def with_prior(scores: Scores, prior: Prior, fidelity: float, anchor_tree: AnchorTree) -> Scores:
     """Add the part of Y_u that is offsets · slopes. No two rows share it, so the graph leaves it be."""
-    return replace(scores, slopes=np.float32(fidelity) * decode(slopes.T, anchor_tree.spread).T)
+    slopes = np.float32(fidelity) * decode(prior.slopes.T, anchor_tree.spread).T
+    return replace(scores, slopes=slopes, columns=prior.columns if prior.columns.are_shared else None)
 
 
 def smoothed(z: Matrix, delta: np.ndarray, values: np.ndarray) -> np.ndarray:

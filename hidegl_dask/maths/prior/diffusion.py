@@ -1,13 +1,14 @@
-"""Moving k x c values along the walk: a few sparse products for short range, the slow modes for long."""
+"""Moving k x m values along the walk: a few sparse products for short range, the slow modes for long."""
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from hidegl_dask.maths.numerics.sparse import diagonal, multiply
+from hidegl_dask.maths.numerics.sparse import multiply
 from hidegl_dask.maths.prior.diffusion_map import DiffusionMap
 
+PRODUCTS = 10
 SHORT_TIME = 26
-"""The steps of the walk that `smooth` makes with its 10 products."""
+"""How many steps of the walk that many products make, with their momentum."""
 
 
 def class_rate(diffusion_map: DiffusionMap, n_classes: int) -> float:
@@ -17,31 +18,45 @@ def class_rate(diffusion_map: DiffusionMap, n_classes: int) -> float:
 
 
 def smooth(diffusion_map: DiffusionMap, values: np.ndarray, time: float) -> np.ndarray:
-    """Roughly walk^time · values, for a time of SHORT_TIME or more."""
-    values = _repeat(diffusion_map.walk, values, None, 10, momentum=0.5)
+    """Roughly walk^time · values."""
+    products = round(PRODUCTS * min(time / SHORT_TIME, 1))
+    values = _repeat(diffusion_map.walk, values, products, momentum=0.5)
+    if time <= SHORT_TIME:
+        return values
     left = np.exp((SHORT_TIME - time) * diffusion_map.rates)[:, None]
     slow = diffusion_map.modes.T @ (diffusion_map.degrees[:, None] * values)
     return left[-1] * values + diffusion_map.modes @ ((left - left[-1]) * slow)
 
 
+def reach(diffusion_map: DiffusionMap, sources: np.ndarray, rate: float, far: bool) -> np.ndarray:
+    """Roughly (I - walk + rate)⁻¹ · sources / degrees. The slow modes carry it `far`."""
+    modes, degrees = diffusion_map.modes, diffusion_map.degrees[:, None]
+    start = modes @ (modes.T @ sources / (diffusion_map.rates + rate)[:, None]) if far else 0 * sources
+    return settle(diffusion_map.walk, start, sources / degrees, np.full_like(degrees, rate), 24).clip(1e-20)
+
+
 def settle(
-    diffusion_map: DiffusionMap, start: np.ndarray, source: np.ndarray, leak: np.ndarray, steps: int
+    walk: csr_array, start: np.ndarray, source: np.ndarray, leak: np.ndarray, steps: int
 ) -> np.ndarray:
     """Steps from `start` towards the X with (I - walk + diag(leak)) X = source. `leak` is k x 1."""
     kept = 1 / (1 + leak)
-    return _repeat(diagonal(kept[:, 0]) @ diffusion_map.walk, start, kept * source, steps, momentum=0.7)
-
-
-def nearby(diffusion_map: DiffusionMap, values: np.ndarray) -> np.ndarray:
-    """walk³ · values"""
-    return multiply(diffusion_map.walk, multiply(diffusion_map.walk, multiply(diffusion_map.walk, values)))
+    return _repeat(walk, start, steps, 0.7, kept[:, 0], kept * source)
 
 
 def _repeat(
-    step: csr_array, start: np.ndarray, source: np.ndarray | None, count: int, momentum: float
+    walk: csr_array,
+    start: np.ndarray,
+    count: int,
+    momentum: float,
+    kept: np.ndarray | None = None,
+    source: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Repeat X ← step · X + source. With momentum, each product does the work of several."""
-    step, push = step * np.float32(1 + momentum), None if source is None else (1 + momentum) * source
+    """Repeat X ← diag(kept) · walk · X + source. With momentum, each product does the work of several."""
+    entries = walk.data * np.float32(1 + momentum)
+    if kept is not None:
+        entries *= np.repeat(kept, np.diff(walk.indptr))
+    step = csr_array((entries, walk.indices, walk.indptr), walk.shape)
+    push = None if source is None else (1 + momentum) * source
     before = current = np.ascontiguousarray(start)
     for _ in range(count):
         following = multiply(step, current)

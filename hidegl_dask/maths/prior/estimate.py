@@ -1,118 +1,129 @@
-"""Four experts score the anchors, and held-out labels decide how much each one counts."""
+"""The first guess, from the labels to each row's log-odds:
 
-from collections.abc import Callable
+    odds = w1 · field + w2 · planes + w3 · bumps + the classes' shares
+
+The planes and bumps are fitted to the labels alone, and the field brings in the unlabelled rows. Labels that
+are held out choose the weights.
+"""
+
 from dataclasses import dataclass
 
 import numpy as np
 
-from hidegl_dask.maths.anchoring.graph import Graph, LabelledRows
+from hidegl_dask.maths.anchoring.graph import Graph
+from hidegl_dask.maths.anchoring.labelled import FOLDS, LabelledRows, deal_folds
 from hidegl_dask.maths.numerics.sparse import multiply
-from hidegl_dask.maths.prior import clusters, geometric, pooling, sizes
+from hidegl_dask.maths.numerics.threads import spread_over
+from hidegl_dask.maths.prior import pooling
 from hidegl_dask.maths.prior.balance import softmax
+from hidegl_dask.maths.prior.columns import Columns, choose_columns
 from hidegl_dask.maths.prior.diffusion_map import DiffusionMap
-from hidegl_dask.maths.prior.examples import Examples
-from hidegl_dask.maths.prior.logistic import logistic
+from hidegl_dask.maths.prior.field import Cloud, Field, Schedule, Shares
+from hidegl_dask.maths.prior.rule import Bumps, Space, fit_bumps, fit_planes
+from hidegl_dask.maths.prior.shares import estimate_shares, share_odds
+from hidegl_dask.maths.prior.stiffness import best_field
 
-FOLDS = 5
-ENOUGH_HELD_OUT = 1000
-"""Folds are run until they have held out this many labels."""
-UNTESTED_LEAKAGE = 0.1
-"""What clusters that found no gap are taken to leak, when no label can be held out to test them."""
-FLOOR = 0.01
-"""Added to an expert's probabilities, so that it cannot rule a class out alone."""
-FIDELITY = 1.0
-"""λ2 where the clusters decide alone. The finish smooths as they do, so it fades as they count for less."""
+FIDELITY = 30.0
+"""λ2. The guess is smooth already, so the L system need add little."""
 ODDS_PER_SHARE = 6.0
-"""softmax(ODDS_PER_SHARE · shares) gives probabilities on the scale of `held_out`."""
+"""The log-odds that one unit of Y_u stands for."""
 
+_ENOUGH_HELD_OUT = 1000
+_ROUNDS_IN_FOLDS = 3
 _LONGEST_ODDS = 48
 
 
 @dataclass(frozen=True)
 class Prior:
-    """Y_u = Z · shares + offsets · slopes. It is linear in the log-odds, so a plane stays a plane."""
+    """Y_u = Z · guess + offsets · slopes. It is linear in the log-odds, so a plane stays a plane."""
 
-    shares: np.ndarray
-    """k x c, with rows that sum to 1."""
+    columns: Columns
+    guess: np.ndarray
+    """k x m, with rows that sum to 1."""
     slopes: np.ndarray
-    """r x c, with rows that sum to 0."""
-    fidelity: float
-    """λ2 for the finish."""
+    """r x c"""
     held_out: np.ndarray
-    """l x c cross-validated probabilities. NaN for a class's only label, and in folds that were not run."""
-    chosen: dict[str, float]
-
-    def chances(self, rows: LabelledRows) -> np.ndarray:
-        return softmax(ODDS_PER_SHARE * (multiply(rows.weights, self.shares) + rows.offsets @ self.slopes))
-
-
-@dataclass(frozen=True)
-class _Opinions:
-    on_anchors: list[np.ndarray]
-    """k x c log-odds from each of `pooling.EXPERTS`."""
-    slopes: np.ndarray
-    """The logistic expert's."""
-
-    def of(self, rows: Examples) -> np.ndarray:
-        """experts x rows x c"""
-        scores = np.stack([rows.read(each) for each in self.on_anchors])
-        scores[pooling.LOGISTIC] += rows.offsets @ self.slopes
-        return scores
+    """l x m probabilities without each label's clump; NaN for a label that was not held out."""
+    held_out_classes: np.ndarray
+    """l x m: the classes of those."""
+    shares: np.ndarray
+    chosen: dict[str, float | str]
 
 
 def estimate_prior(
-    graph: Graph, diffusion_map: DiffusionMap, labelled: LabelledRows, class_shares: np.ndarray | None
+    graph: Graph,
+    diffusion_map: DiffusionMap,
+    labelled: LabelledRows,
+    known_shares: np.ndarray | None,
+    hold_out_all: bool = False,
 ) -> Prior:
-    examples, directions = Examples.of(labelled), geometric.directions(diffusion_map)
-    nearest = geometric.nearest_label(diffusion_map, examples)
-    found = sizes.tightest(diffusion_map, graph.overlap, examples, nearest, class_shares)
+    """Unless `hold_out_all`, only as many folds are run as it takes to choose the weights."""
+    space, cloud = Space.of(graph, diffusion_map), Cloud.of(graph, diffusion_map)
+    columns = choose_columns(diffusion_map.walk, cloud.points, labelled)
+    planes, bumps = fit_planes(space, columns, labelled), fit_bumps(space, columns, labelled)
+    field = Field.of(cloud, columns, labelled, planes.odds(space.anchors, columns))
+    shares = (
+        estimate_shares(field, labelled)
+        if known_shares is None
+        else Shares(known_shares.clip(1e-9), given=True)
+    )
+    solved = best_field(field, shares)
 
-    def consult(known: Examples, guess: np.ndarray, nearest: np.ndarray) -> _Opinions:
-        planes, slopes = logistic(graph.anchor_tree, known)
-        centroids = geometric.centroids(diffusion_map, directions, known)
-        return _Opinions([np.log(guess + FLOOR), centroids, planes, np.log(nearest + FLOOR)], slopes)
+    def terms_of(fold: np.ndarray | None) -> np.ndarray:
+        if fold is None:
+            return np.stack([solved.odds, field.planes, bumps.odds(space.anchors)])
+        return _held_out_terms(space, field, bumps, shares, solved.schedule, labelled[~fold], labelled[fold])
 
-    def consult_afresh(known: Examples) -> _Opinions:
-        first = clusters.first_scores(diffusion_map, known)
-        guess = clusters.cluster(diffusion_map, known, found.attempt, first, quick=True)
-        return consult(known, guess, geometric.nearest_label(diffusion_map, known))
+    folds = deal_folds(labelled.codes, labelled.clumps, seed=0)
+    folds = folds if hold_out_all else folds[: 1 + int(_ENOUGH_HELD_OUT * FOLDS / field.counts.sum())]
+    terms, *by_fold = spread_over(terms_of, [None, *folds])
+    tried = np.concatenate([np.zeros(0, int), *map(np.flatnonzero, folds)])
+    held_terms, rows = np.concatenate([terms[:, :0], *by_fold], axis=1), columns[labelled.nearest]
 
-    tried, held_scores = _cross_validate(consult_afresh, examples)
-    opinions = consult(examples, found.guess, nearest)
-    # Small classes split into tight pieces by chance, and few unlabelled rows add little to the labels.
-    leakage = found.leakage + (examples.n_classes + len(examples)) / graph.mass.sum()
-    leakage += 0 if len(tried) else UNTESTED_LEAKAGE * found.gapless**2
-    prominence = geometric.prominence(diffusion_map, opinions.on_anchors[pooling.CENTROIDS])
-    weights = pooling.expected_weights(leakage, prominence, examples.per_class)
-    held_out = np.full((len(examples), examples.n_classes), np.nan, np.float32)
-    if len(tried):
-        weights = pooling.fit_weights(held_scores, examples.codes[tried], weights)
-        held_out[tried] = softmax(pooling.pool(held_scores, weights))
+    # Held-out labels stand for their classes' rows, by half.
+    importance = np.sqrt(shares.of_class / np.maximum(field.counts, 1e-9))
+    expected = pooling.expected_weights(solved.is_stiff, solved.leakage, field.per_class)
+    weights = pooling.fit_weights(held_terms, rows[tried], labelled[tried], importance, expected)
+    by_share = share_odds(shares, field.counts, weights[0] / (weights.sum() + 1e-9), solved.is_stiff)
 
-    # The clusters have leant towards the class sizes already.
-    loose = float(1 - weights[pooling.CLUSTERS] / (weights.sum() + 1e-9))
-    odds = pooling.pool(opinions.on_anchors, weights)
-    odds += loose * sizes.size_odds(examples, found.attempt.sizes, class_shares is not None)
+    held_out = np.full(rows.classes.shape, np.nan, np.float32)
+    held_out[tried] = softmax(pooling.pool(held_terms, weights) + rows[tried].lay_out(by_share))
+    odds = pooling.pool(terms, weights) + columns.lay_out(by_share)
     odds = np.maximum(odds - odds.max(axis=1, keepdims=True), -_LONGEST_ODDS)
-    chosen = {f"weight_{name}": weight for name, weight in zip(pooling.EXPERTS, weights, strict=True)}
+    slopes = float(weights[1]) * (planes.slopes * space.scales).T
+    chosen = {
+        f"weight_{name}": round(weight, 3)
+        for name, weight in zip(pooling.TERMS, weights.tolist(), strict=True)
+    }
     return Prior(
-        _centred(odds) + 1 / examples.n_classes,
-        _centred(float(weights[pooling.LOGISTIC]) * opinions.slopes),
-        FIDELITY / (1.05 - loose) ** 2,
+        columns,
+        _centred(odds) + 1 / columns.width,
+        _centred(slopes),
         held_out,
-        {name: round(float(value), 4) for name, value in (chosen | {"leakage": found.leakage}).items()},
+        rows.classes,
+        shares.of_class,
+        {"field": solved.schedule, "leakage": round(solved.leakage, 4), **chosen},
     )
 
 
-def _cross_validate(
-    consult: Callable[[Examples], _Opinions], examples: Examples
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that were held out, and the experts x rows x c scores that they got."""
-    folds = examples.folds(FOLDS)[: -(-ENOUGH_HELD_OUT * FOLDS // len(examples))]
-    if not folds:
-        return np.zeros(0, int), np.zeros(0)
-    scores = examples.each(lambda fold: consult(examples[~fold]).of(examples[fold]), folds)
-    return np.concatenate([np.flatnonzero(fold) for fold in folds]), np.concatenate(scores, axis=1)
+def _held_out_terms(
+    space: Space,
+    field: Field,
+    bumps: Bumps,
+    shares: Shares,
+    schedule: Schedule,
+    seen: LabelledRows,
+    unseen: LabelledRows,
+) -> np.ndarray:
+    """terms x unseen rows x m, from the `seen` labels alone."""
+    columns, planes = field.columns, fit_planes(space, field.columns, seen)
+    field = Field.of(field.cloud, columns, seen, planes.odds(space.anchors, columns))
+    terms = (
+        multiply(unseen.weights, field.solve(shares, schedule, _ROUNDS_IN_FOLDS)),
+        planes.odds(space.place(unseen), columns[unseen.nearest]),
+        bumps.without(unseen.clumps).odds(multiply(unseen.weights, space.anchors)),
+    )
+    return np.stack(terms, dtype=np.float32)
 
 
 def _centred(odds: np.ndarray) -> np.ndarray:

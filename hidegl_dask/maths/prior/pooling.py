@@ -1,57 +1,64 @@
-"""How much each expert's scores count."""
+"""How much each term of the log-odds counts."""
 
 import numpy as np
 
+from hidegl_dask.maths.anchoring.labelled import LabelledRows
 from hidegl_dask.maths.prior.balance import softmax
+from hidegl_dask.maths.prior.columns import Columns
 
-EXPERTS = ("clusters", "centroids", "logistic", "nearest")
-CLUSTERS, CENTROIDS, LOGISTIC, NEAREST = range(len(EXPERTS))
-HALFWAY_LEAKAGE = 0.09
+TERMS = ("field", "planes", "bumps")
 CAUTION = 5.0
 """How hard held-out labels must pull to move the weights from those expected."""
 TOLL = 3.0
-"""The log loss that another expert must save, per unit of weight, to be heard beside tight clusters."""
+"""The log loss that a term must save, per unit of weight, to be heard where none was expected of it."""
 
-_NEWTON_STEPS = 12
+_NEWTON_STEPS = 10
 _SWEEPS = 10
 
 
-def expected_weights(leakage: float, prominence: float, per_class: float) -> np.ndarray:
-    """Before any label is held out: trust the clusters if they are tight.
+def expected_weights(is_stiff: bool, leakage: float, per_class: float) -> np.ndarray:
+    """Before any label is held out. A stiff field decides alone.
 
-    Otherwise trust centroids that stand out, until there are labels enough to place planes.
+    A supple one yields to the planes as it leaks more and as the labels grow.
     """
-    tight = 1 / (1 + (leakage / HALFWAY_LEAKAGE) ** 4)
-    grouped = np.clip((prominence - 1.2) / 0.5, 0, 1) / per_class
-    return np.array([tight, (1 - tight) ** 2 * 0.7 * grouped, (1 - tight) * (1.5 - 1.35 * grouped), 0])
+    if is_stiff:
+        return np.array([1.0, 0, 0])
+    growth = per_class**0.3
+    return np.array(
+        [max(0.6 - 1.2 * leakage, 0) / growth, (0.1 + leakage) * growth, 0.2 * (1 - 1 / per_class)]
+    )
 
 
-def fit_weights(scores: np.ndarray, codes: np.ndarray, expected: np.ndarray) -> np.ndarray:
-    """The w ≥ 0 that minimises the log loss of softmax(Σ_e w_e scores[e]) plus two penalties.
+def fit_weights(
+    odds: np.ndarray, columns: Columns, held: LabelledRows, importance: np.ndarray, expected: np.ndarray
+) -> np.ndarray:
+    """The w ≥ 0 that minimises the log loss of softmax(Σ_t w_t odds[t]) on `held`, plus two penalties.
 
-    They are CAUTION/2 · |w - expected|², and TOLL · expected[CLUSTERS] on each weight but the clusters'.
-    `scores` is experts x l x c, held out. The steps are Newton's, halved.
+    They are CAUTION/2 · |w - expected|², and the TOLL. `odds` is terms x l x m, and `importance` weighs the
+    classes. The steps are Newton's, halved.
     """
-    weights, count = expected, len(expected)
-    toll = TOLL * expected[CLUSTERS] * (np.arange(count) != CLUSTERS)
+    if not len(held):
+        return expected
+    truth = np.arange(len(held)), columns.of_class[held.codes]
+    counts = held.evidence * importance[held.codes] / importance[held.codes].mean()
+    counts *= columns.classes[truth] == held.codes
+    weights, size = expected, len(expected)
     for _ in range(_NEWTON_STEPS):
-        chances = softmax(pool(scores, weights))
-        centred = scores - np.einsum("lc,elc->el", chances, scores)[:, :, None]
-        gradient = (
-            toll + CAUTION * (weights - expected) - centred[:, np.arange(len(codes)), codes].sum(axis=1)
-        )
-        hessian = (centred * chances).reshape(count, -1) @ centred.reshape(count, -1).T
-        weights = weights + _bounded_step(hessian + CAUTION * np.eye(count), gradient, -weights) / 2
+        chances = softmax(pool(odds, weights))
+        centred = odds - np.einsum("lm,tlm->tl", chances, odds)[:, :, None]
+        gradient = TOLL * (expected == 0) + CAUTION * (weights - expected) - centred[:, *truth] @ counts
+        hessian = (centred * (chances * counts[:, None])).reshape(size, -1) @ centred.reshape(size, -1).T
+        weights = weights + _bounded_step(hessian + CAUTION * np.eye(size), gradient, -weights) / 2
     return weights
 
 
-def pool(scores: np.ndarray | list[np.ndarray], weights: np.ndarray) -> np.ndarray:
-    return np.asarray(sum(weight * each for weight, each in zip(weights.tolist(), scores, strict=True)))
+def pool(odds: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return np.tensordot(weights.astype(np.float32), odds, 1)
 
 
 def _bounded_step(hessian: np.ndarray, gradient: np.ndarray, lowest: np.ndarray) -> np.ndarray:
     step = np.zeros_like(gradient)
     for _ in range(_SWEEPS):
-        for e in range(len(step)):
-            step[e] = max(lowest[e], step[e] - (gradient[e] + hessian[e] @ step) / hessian[e, e])
+        for t in range(len(step)):
+            step[t] = max(lowest[t], step[t] - (gradient[t] + hessian[t] @ step) / hessian[t, t])
     return step

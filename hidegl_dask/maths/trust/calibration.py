@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hidegl_dask.maths.anchoring.graph import Graph, LabelledRows
+from hidegl_dask.maths.anchoring.graph import Graph
+from hidegl_dask.maths.anchoring.labelled import LabelledRows
 from hidegl_dask.maths.inference.scores import Scores
 from hidegl_dask.maths.prior import ODDS_PER_SHARE, DiffusionMap, Prior
 from hidegl_dask.maths.prior.balance import softmax
@@ -62,14 +63,15 @@ def calibrate(
 
     tried = np.flatnonzero(~np.isnan(prior.held_out[:, 0]))
     tried = tried[:: 1 + len(tried) // (2 * count)]
-    temperature = _temperature(prior.held_out[tried], labelled.codes[tried])
-    clustered = clusteredness(diffusion_map, prior.shares)
+    temperature = _temperature(prior.held_out[tried], prior.columns.of_class[labelled.codes[tried]])
+    clustered = clusteredness(diffusion_map, prior.guess)
     # The folds lack a fifth of the labels. That tells most where a few labels must reach many clusters.
     temperature /= 1 + _GAIN_FROM_ALL_LABELS * clustered * min(
         10 * labelled.n_classes / len(labelled.codes), 1
     )
-    chances = softmax(ODDS_PER_SHARE / temperature * prior.shares[sample])
-    expected = chances[np.arange(count), odds.argmax(axis=1)].mean()
+    chances = softmax(ODDS_PER_SHARE / temperature * prior.guess[sample])
+    best = odds.argmax(axis=1) if scores.columns else prior.columns.of_class[odds.argmax(axis=1)]
+    expected = chances[np.arange(count), best].mean()
     sharpness = _root(lambda value: _confidence(value * odds).mean() - expected, 1e-2, 1e4)
     return Calibration(sharpness, _trust(labelled.codes, clustered), relative)
 

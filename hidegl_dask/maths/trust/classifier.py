@@ -9,7 +9,6 @@ from hidegl_dask.maths.anchoring.anchor_tree import AnchorTree, Placement
 from hidegl_dask.maths.inference.scores import Scores
 from hidegl_dask.maths.trust.calibration import Calibration
 from hidegl_dask.maths.trust.novelty import Novelty
-from hidegl_dask.maths.trust.shortlist import CLASSES_PER_ANCHOR, CLASSES_PER_ROW, score_candidates
 
 Columns = dict[str, np.ndarray]
 
@@ -49,9 +48,7 @@ class _Chances:
         if self.candidates is None:
             return self
         values = np.repeat(self.rest[:, None], n_classes, axis=1)
-        # Backwards, so that a true candidate overwrites the spare places.
-        for place in reversed(range(self.candidates.shape[1])):
-            values[np.arange(len(values)), self.candidates[:, place]] = self.values[:, place]
+        np.put_along_axis(values, self.candidates, self.values, axis=1)
         return _Chances(values, None, self.rest)
 
     def take_best(self, suffix: str) -> Columns:
@@ -70,12 +67,10 @@ class Classifier:
     scores: Scores
     calibration: Calibration
     novelty: Novelty
-    shortlist: np.ndarray | None
-    """Each anchor's likeliest classes, or None to score every class."""
 
     @property
     def n_classes(self) -> int:
-        return self.scores.numerator.shape[1]
+        return self.scores.n_classes
 
     def probabilities(self, placement: Placement, known: Known = NONE_KNOWN) -> np.ndarray:
         """n x c, with NaN for a row that has no features."""
@@ -86,8 +81,9 @@ class Classifier:
         self, placement: Placement, known: Known = NONE_KNOWN, min_confidence: float = 0, runners_up: int = 0
     ) -> Columns:
         """The columns of a result, and each row's nearest `anchor`. A label of -1 means no class."""
-        in_full, tiles = self.shortlist is None or runners_up >= CLASSES_PER_ANCHOR, []
-        for chances, novelty in self._tiles(placement, known, self.n_classes if in_full else CLASSES_PER_ROW):
+        width, tiles = self.scores.numerator.shape[1], []
+        in_full = runners_up >= width
+        for chances, novelty in self._tiles(placement, known, self.n_classes if in_full else width):
             chances = chances.in_full(self.n_classes) if in_full else chances
             tile = chances.take_best("") | {"novelty": novelty}
             tile["label"][tile["confidence"] < min_confidence] = -1
@@ -99,22 +95,15 @@ class Classifier:
 
     def _tiles(self, placement: Placement, known: Known, width: int) -> Iterator[tuple[_Chances, np.ndarray]]:
         for rows, z in self.anchor_tree.tiles(placement, width):
-            tile, given, candidates = placement[rows], known.within(rows.start, rows.stop), None
-            if self.shortlist is None:
-                scores, places = self.scores.of(z, tile.offsets), given.codes
-            else:
-                candidates, scores = score_candidates(self.scores, self.shortlist, tile)
-                places = _make_candidates(candidates, given)
+            tile, given = placement[rows], known.within(rows.start, rows.stop)
+            columns, candidates, places = self.scores.columns_of(tile), None, given.codes
+            scores = self.scores.of(z, tile.offsets, columns)
+            if columns is not None:
+                candidates, places = columns.classes, columns.of_class[given.codes]
+                candidates[given.rows, places] = given.codes
             novelty = self.novelty.of(tile).astype(np.float32)
             values, rest = self.calibration.probabilities(scores, novelty, self.n_classes)
             values[~tile.present] = rest[~tile.present] = np.nan
             values[given.rows] = rest[given.rows] = 0
             values[given.rows, places] = 1
             yield _Chances(values, candidates, rest), novelty
-
-
-def _make_candidates(candidates: np.ndarray, given: Known) -> np.ndarray:
-    """Put each labelled row's class among its candidates, and return its place there."""
-    places = (candidates[given.rows] == given.codes[:, None]).argmax(axis=1)
-    candidates[given.rows, places] = given.codes
-    return places

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hidegl_dask.maths.anchoring.labelled import deal_folds
 from hidegl_dask.maths.numerics.rows import PerRow
 
-FOLDS = 5
 _GAIN_PER_CHANGE = 0.25
 
 
@@ -41,20 +41,6 @@ class HeldOut(PerRow):
         tried = np.flatnonzero(self.predicted >= 0)
         ranked = tried[np.argsort(self.chance[tried], kind="stable")]
         return ranked[self.predicted[ranked] != codes[ranked]] if count is None else ranked[:count]
-
-
-def has_company(codes: np.ndarray, clumps: np.ndarray) -> np.ndarray:
-    """Which labels can be held out: those whose class has another clump."""
-    firsts = np.unique(clumps, return_index=True)[1]
-    return np.bincount(codes[firsts], minlength=codes.max(initial=0) + 1)[codes] > 1
-
-
-def deal_folds(codes: np.ndarray, clumps: np.ndarray, seed: int, count: int = FOLDS) -> list[np.ndarray]:
-    """Masks of the labels to hold out in turn. Each class's clumps are dealt round, so none goes missing."""
-    _, firsts, clumps = np.unique(clumps, return_index=True, return_inverse=True)
-    order = np.lexsort((np.random.default_rng(seed).random(len(firsts)), codes[firsts]))
-    order = order[has_company(codes, clumps)[firsts[order]]]
-    return [np.isin(clumps, order[fold::count]) for fold in range(min(len(order), count))]
 
 
 def half_of(codes: np.ndarray, clumps: np.ndarray, seed: int) -> np.ndarray:

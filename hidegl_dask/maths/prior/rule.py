@@ -1,0 +1,139 @@
+"""What the labels alone say of a row: a plane for each class, and a bump at each label."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.linalg
+
+from hidegl_dask.maths.anchoring.graph import Graph
+from hidegl_dask.maths.anchoring.labelled import LabelledRows
+from hidegl_dask.maths.anchoring.offsets import LEAST_SPREAD
+from hidegl_dask.maths.numerics.dense import product
+from hidegl_dask.maths.numerics.search import squared_lengths
+from hidegl_dask.maths.numerics.sparse import multiply
+from hidegl_dask.maths.prior.balance import softmax
+from hidegl_dask.maths.prior.columns import Columns
+from hidegl_dask.maths.prior.diffusion_map import DiffusionMap
+
+WIDEST_SPREAD = 8.0
+"""No coordinate counts as wider than this many times the median one, so that units cannot hide the others."""
+NEIGHBOUR_SHARE = 0.4
+"""How much of a row is replaced by its neighbours' mean, which takes out noise in many dimensions."""
+MANY_DIMENSIONS = 60
+"""Below this effective dimension, that share falls to nothing."""
+PENALTY = 0.1
+"""On the planes' slopes, for rows of length 1."""
+LABELS_PER_DIMENSION = 4.0
+"""How many labels it takes before their scatter within classes shapes half of the penalty."""
+BUMP_NOISE = 0.03
+"""The ridge of the kernel regression."""
+BUMP_HEIGHT = 8.0
+"""The log-odds that a label gives its class at its own place."""
+
+_STEPS = 30
+_MOST_FOR_PLANES = 20_000
+_MOST_BUMPS = 1536
+_TILE_CELLS = 200_000
+
+
+@dataclass(frozen=True)
+class Space:
+    """Where the rule is fitted. A row lies at Z · anchors + offsets · scales, at a distance of about 1."""
+
+    anchors: np.ndarray
+    scales: np.ndarray
+
+    @classmethod
+    def of(cls, graph: Graph, diffusion_map: DiffusionMap) -> "Space":
+        spread = graph.anchor_tree.spread
+        typical = np.median(spread[spread >= 2 * LEAST_SPREAD * spread.max()])
+        narrowed = np.minimum(spread, WIDEST_SPREAD * typical)
+        narrowed /= np.linalg.norm(narrowed)
+        anchors = (graph.anchors - diffusion_map.weights @ graph.anchors) * (narrowed / spread)
+        share = NEIGHBOUR_SHARE * min(1 / float((narrowed**4).sum()) / MANY_DIMENSIONS, 1) ** 2
+        around = multiply(diffusion_map.walk, multiply(diffusion_map.walk, anchors))
+        return cls((1 - share) * anchors + share * around, (1 - share) * narrowed / spread)
+
+    def place(self, rows: LabelledRows) -> np.ndarray:
+        return multiply(rows.weights, self.anchors) + rows.offsets * self.scales
+
+
+@dataclass(frozen=True)
+class Planes:
+    slopes: np.ndarray
+    """c x r"""
+    intercepts: np.ndarray
+
+    def odds(self, points: np.ndarray, columns: Columns) -> np.ndarray:
+        return columns.products(points, self.slopes) + columns.lay_out(self.intercepts)
+
+
+def fit_planes(space: Space, columns: Columns, labelled: LabelledRows) -> Planes:
+    """Multinomial regression, by accelerated steps under a bound on the Hessian.
+
+    The penalty is heavier along directions in which rows of one class differ, as far as the labels show them.
+    """
+    labelled = labelled.thinned(_MOST_FOR_PLANES)
+    codes, weights = labelled.codes, labelled.evidence
+    columns = columns[labelled.nearest].including(codes)
+    points, targets = (
+        np.column_stack([space.place(labelled), np.ones(len(codes), "f4")]),
+        columns.one_hot(codes),
+    )
+    rank = points.shape[1] - 1
+
+    means = columns.sums(targets, weights, points) / np.maximum(labelled.counts(), 1e-9)[:, None]
+    deviations = (points - means[codes].astype(np.float32)) * np.sqrt(weights)[:, None]
+    scatter = (deviations.T @ deviations).astype(np.float64)
+    freedom = max(weights.sum() - labelled.n_classes, 0)
+    penalty = freedom * scatter / (scatter.trace() + 1e-12) + LABELS_PER_DIMENSION * np.eye(rank + 1)
+    penalty *= PENALTY * rank / penalty[:-1, :-1].trace()
+    penalty[-1, -1] = PENALTY / 100
+
+    step = np.linalg.inv((points.T * weights) @ points / 2 + penalty).astype(np.float32)
+    shrinking = (penalty @ step).astype(np.float32)
+    fitted = ahead = np.zeros((labelled.n_classes, rank + 1), np.float32)
+    for done in range(_STEPS):
+        errors = softmax(columns.products(points, ahead)) - targets
+        before = fitted
+        fitted = ahead - product(columns.sums(errors, weights, points), step) - product(ahead, shrinking)
+        ahead = fitted + done / (done + 3) * (fitted - before)
+    return Planes(fitted[:, :-1], fitted[:, -1])
+
+
+@dataclass(frozen=True)
+class Bumps:
+    """Kernel ridge regression of the labels' columns, with the kernel exp(-d² / the labels' variance)."""
+
+    clumps: np.ndarray
+    points: np.ndarray
+    inverse: np.ndarray
+    """Of the labels' kernel matrix with its ridge."""
+    heights: np.ndarray
+    """l x m"""
+
+    def without(self, clumps: np.ndarray) -> "Bumps":
+        """With the heights that a fit without these clumps would have."""
+        out = np.flatnonzero(np.isin(self.clumps, clumps))
+        excess = np.linalg.solve(self.inverse[np.ix_(out, out)], self.heights[out])
+        return replace(self, heights=self.heights - self.inverse[:, out] @ excess)
+
+    def odds(self, points: np.ndarray) -> np.ndarray:
+        tiles = np.array_split(points, 1 + len(points) * len(self.points) // _TILE_CELLS)
+        return np.vstack([product(_kernel(tile, self.points), self.heights) for tile in tiles])
+
+
+def fit_bumps(space: Space, columns: Columns, labelled: LabelledRows) -> Bumps:
+    labelled = labelled.thinned(_MOST_BUMPS)
+    points, targets = space.place(labelled), columns.one_hot(labelled.codes)
+    gram = _kernel(points, points) + np.diag(BUMP_NOISE / labelled.evidence)
+    inverse = scipy.linalg.inv(gram.astype(np.float32), check_finite=False)
+    return Bumps(labelled.clumps, points, inverse, BUMP_HEIGHT * inverse @ (targets - 1 / columns.width))
+
+
+def _kernel(points: np.ndarray, labelled: np.ndarray) -> np.ndarray:
+    sharpness = 1 / (labelled.var(axis=0).sum() + np.float32(1e-6))
+    exponents = product(points, 2 * sharpness * labelled.T)
+    exponents -= sharpness * squared_lengths(labelled)
+    exponents -= sharpness * squared_lengths(points)[:, None]
+    return np.exp(exponents.clip(-40, 0, out=exponents), out=exponents)

@@ -1,0 +1,99 @@
+"""How large the classes are."""
+
+import numpy as np
+from scipy.special import betaincinv
+
+from hidegl_dask.maths.anchoring.labelled import LabelledRows
+from hidegl_dask.maths.numerics.search import divide, find_nearest
+from hidegl_dask.maths.numerics.sparse import multiply
+from hidegl_dask.maths.prior.diffusion import SHORT_TIME, smooth
+from hidegl_dask.maths.prior.field import Field, Shares
+
+REGION_NOISE = 0.35
+"""The variance of the logarithm of a region's size among equal classes, at one label per class."""
+UNDERSTATEMENT = 1.3
+"""Errors move rows from large classes to small ones, so regions understate real differences by this power."""
+ESTIMATED = (0.5, 0.65)
+"""How much of the estimated shares is put into the log-odds, and how much of the labels' is taken out."""
+FALSE_ALARM = 0.2
+"""The level of the test for a class that holds most of the rows."""
+
+_MOST_LABELS = 3000
+_FEWEST_OTHERS = 6
+_NO_LABEL = -48
+
+
+def estimate_shares(field: Field, labelled: LabelledRows) -> Shares:
+    labelled, present = labelled.thinned(_MOST_LABELS), field.counts > 0
+    regions, shares = _regions(field, labelled), np.full(len(present), 1e-9)
+    shares[present] = _shrunken(regions[present], field.counts[present])
+    if (majority := _majority(field, labelled, regions)) is None:
+        return Shares(shares)
+    code, share = majority
+    if share > shares[code]:
+        shares *= (1 - share) / (1 - shares[code])
+        shares[code] = share
+    return Shares(shares, has_majority=True)
+
+
+def share_odds(shares: Shares, counts: np.ndarray, by_field: float, is_stiff: bool) -> np.ndarray:
+    """Bayes' correction from the labels' shares to the rows', where the field gives `by_field` of the odds.
+
+    Estimated shares count in part, which also keeps a small class from vanishing beside a large one.
+    """
+    to_rows, from_labels = (1, 1) if shares.given else ESTIMATED
+    odds = to_rows * (1 - is_stiff * by_field) * np.log(shares.of_class)
+    return np.where(counts > 0, odds - from_labels * (1 - by_field) * np.log(counts + 1e-3), _NO_LABEL)
+
+
+def _regions(field: Field, labelled: LabelledRows) -> np.ndarray:
+    """The share of the rows that the planes and the nearest label give to each class.
+
+    Where classes overlap, both lean towards the labels' own shares. Where they do not, neither does.
+    """
+    anchors, points = field.cloud.points, multiply(labelled.weights, field.cloud.points)
+    nearest = labelled.codes[find_nearest(anchors, points, 1, divide(points))[0][:, 0]]
+    owners = np.r_[nearest, field.columns.best(field.planes)]
+    return np.bincount(owners, np.tile(field.weights / 2, 2), labelled.n_classes)
+
+
+def _shrunken(regions: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Drawn towards equal shares, by as much of their variance as few labels would give by chance."""
+    logarithms = np.log(regions + 0.05 / len(regions))
+    logarithms -= logarithms.mean()
+    per_class = max(counts.mean(), 1)
+    noise = REGION_NOISE / per_class + min(np.log(counts).var(), 1 / per_class)
+    variance = max(logarithms.var(), regions @ logarithms**2, 1e-9)
+    shares = np.exp(logarithms * np.clip(UNDERSTATEMENT * (1 - noise / variance), 0, 1.1))
+    return shares / shares.sum()
+
+
+def _majority(field: Field, labelled: LabelledRows, regions: np.ndarray) -> tuple[int, float] | None:
+    """A class that reaches most of the rows before it reaches the other classes' labels, and its share.
+
+    Among equal classes those labels would be spread over the rows, so that their ranks were Beta distributed.
+    """
+    n_classes, weights = labelled.n_classes, field.weights
+    # Only the largest regions can be that of such a class. A stray label amid it may reach it as well.
+    suspects = np.argsort(-regions, kind="stable")[:3]
+    columns = field.columns.of_class[suspects]
+    reach = field.reach[:, columns] * (field.columns.classes[:, columns] == suspects)
+    # The nearer rows, smoothed, fill the group that a class lies in.
+    cores = (_passed(reach, weights) < 0.4).astype(np.float32)
+    passed = _passed(smooth(field.cloud.diffusion_map, cores, 4 * SHORT_TIME), weights)
+    firsts = np.unique(labelled.clumps, return_index=True)[1]
+    for code, places in zip(suspects.tolist(), passed[labelled.nearest[firsts]].T, strict=True):
+        if len(others := np.sort(places[labelled.codes[firsts] != code])) >= _FEWEST_OTHERS:
+            ranks = np.arange(1, len(others) // 3 + 2)
+            by_chance = betaincinv(ranks, len(others) + 1 - ranks, [[1 - FALSE_ALARM / n_classes], [0.5]])
+            bounds, estimates = (others[ranks - 1] - by_chance) / (1 - by_chance)
+            if bounds.max() > 1.5 / n_classes and (share := estimates[bounds.argmax()]) > 0.5:
+                return code, float(share)
+    return None
+
+
+def _passed(closeness: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each anchor and column, the share of the rows that are closer."""
+    order, passed = np.argsort(-closeness.T, axis=1), np.empty(closeness.T.shape, np.float32)
+    np.put_along_axis(passed, order, weights[order].cumsum(axis=1) - weights[order], axis=1)
+    return passed.T

@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+from sklearn.datasets import load_breast_cancer, load_digits, load_wine
+
+from benchmarks.workloads import three_moon
+from hidegl_dask import HiDeGL
+from hidegl_dask.maths.features.metric import choose_metric
+
+rng = np.random.default_rng(0)
+EMBEDDINGS = rng.normal(size=(600, 128)) * rng.uniform(0.5, 2, (600, 1)) + rng.normal(size=128)
+COUNTS = rng.poisson(rng.gamma(0.3, 2, 300), (600, 300))
+FAR_BLOBS = rng.normal(size=(600, 30)) + np.outer(np.arange(600) < 300, 1000 * np.eye(30)[0])
+
+CASES = {
+    "embeddings": (EMBEDDINGS, "cosine"),
+    "embeddings in bytes": ((EMBEDDINGS * 10).astype(np.int8), "cosine"),
+    "embeddings of which some failed": (EMBEDDINGS * (np.arange(600) > 9)[:, None], "cosine"),
+    "activations": (np.maximum(EMBEDDINGS, 0) * 20, "cosine"),
+    "pixels": (load_digits().data, "cosine"),
+    "counts": (COUNTS, "counts"),
+    "sparse counts": (csr_array(COUNTS.astype(np.float32)), "counts"),
+    "logarithms of counts": (np.log1p(COUNTS), "euclidean"),
+    "flags, of which a row may have none": (rng.random((600, 80)) < 0.03, "euclidean"),
+    "principal components": (rng.normal(size=(600, 50)) / np.arange(1, 51) ** 0.6, "euclidean"),
+    "signal among noise": (three_moon()[0], "euclidean"),
+    "groups far apart in one column": (FAR_BLOBS, "euclidean"),
+    "wine": (load_wine().data, "standardized"),
+    "cancer": (load_breast_cancer().data, "standardized"),
+    "an income among scores": (rng.normal(size=(600, 20)) * np.r_[20_000, np.ones(19)], "standardized"),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_metric_suits_the_kind_of_features(name):
+    rows, metric = CASES[name]
+    assert choose_metric(rows) == metric
+
+
+def test_gaps_and_sentinels_do_not_change_the_choice():
+    rows = rng.normal(size=(600, 5))
+    rows[::7, 0], rows[::5, 1] = -9999, np.nan
+    assert choose_metric(rows) == "euclidean"
+
+
+def test_the_choice_is_shown_and_the_published_variants_make_none():
+    X = load_wine().data
+    assert HiDeGL().fit(X).chosen_["metric"] == "standardized"
+    assert HiDeGL("L-accurate").fit(X).chosen_["metric"] == "euclidean"
