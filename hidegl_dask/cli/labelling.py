@@ -11,8 +11,14 @@ from hidegl_dask.cli.running import open_saved, running
 
 @click.command()
 @click.argument("features")
-@click.argument("labels", nargs=-1, required=True)
+@click.argument("labels", nargs=-1)
 @options.output
+@click.option(
+    "--examples",
+    nargs=2,
+    metavar="FEATURES LABELS",
+    help="Labelled rows from outside, such as the embeddings of class names or an annotated reference.",
+)
 @click.option(
     "--corrections",
     multiple=True,
@@ -37,6 +43,7 @@ def label(
     features: str,
     labels: tuple[str, ...],
     output: str,
+    examples: tuple[str, str] | None,
     corrections: tuple[str, ...],
     model_path: str | None,
     report: str | None,
@@ -52,32 +59,44 @@ def label(
     """Give a class to every row of FEATURES.
 
     FEATURES is a Zarr store, Parquet file or folder, .npy or CSV, by path or URL. LABELS is a table with
-    the columns `row` (from 0) or `id`, and `class`. Several tables are merged.
+    the columns `row` (from 0) or `id`, and `class`. Several tables are merged. --examples can stand in.
+
+    For an atlas, FEATURES is an .h5ad file or Zarr store, and LABELS may be atlas.h5ad/obs/COLUMN.
 
     For a map, FEATURES is a GeoTIFF, VRT or NetCDF file, or a folder or quoted pattern of GeoTIFFs. LABELS
     may then be a GeoPackage, GeoJSON, shapefile, GeoTIFF, or a table with `lon` and `lat`.
 
     Options that are left out are those that --model was built with.
     """
+    if not labels and not examples:
+        raise click.UsageError("Give LABELS or --examples.")
     with running(cluster) as announce:
         from hidegl_dask.estimators.hidegl import PlainHiDeGL
         from hidegl_dask.reading import Source
         from hidegl_dask.writing import check_target
         from hidegl_dask.writing.results import check_suits
 
-        check_target(output, inputs=[features, *labels, *corrections, model_path], overwrite=overwrite)
+        labelled = [*labels, *corrections, *(examples or ())]
+        check_target(output, inputs=[features, *labelled, model_path], overwrite=overwrite)
         if model_path is not None:
-            check_target(model_path, inputs=[*labels, *corrections], overwrite=True, kind="model")
+            check_target(model_path, inputs=labelled, overwrite=True, kind="model")
             graph, reading = _with_saved_options(model_path, features, graph, reading)
         if report is not None:
             from hidegl_dask.report import check_report, write_report
 
-            check_report(report, [features, *labels, *corrections, model_path, output], overwrite=overwrite)
+            check_report(report, [features, *labelled, model_path, output], overwrite=overwrite)
         model = PlainHiDeGL(**graph, class_prior=class_prior)
         tables = [Source(path, **labelling) for path in labels]
         tables += [Source(path, overrule=True, **labelling) for path in corrections]
         check_suits(output, Source(features, **reading), tables)
-        model.fit(Source(features, **reading), tables, checkpoint=model_path, overwrite=overwrite)
+        outside = examples and (examples[0], Source(examples[1], **labelling))
+        model.fit(
+            Source(features, **reading),
+            tables or None,
+            examples=outside,
+            checkpoint=model_path,
+            overwrite=overwrite,
+        )
         announce("writing")
         summary = model.write(output, **result, overwrite=overwrite)
         if report is not None:

@@ -25,11 +25,12 @@ from hidegl_dask.estimators import (
     validation,
 )
 from hidegl_dask.estimators.evaluation import Evaluation
+from hidegl_dask.estimators.examples import Examples, place, preferred_reading, read_examples
 from hidegl_dask.estimators.overview import AnchorMap, Overview, histogram_of, map_anchors, overview_of
 from hidegl_dask.estimators.persistence import SavedModel
 from hidegl_dask.estimators.run import Run
 from hidegl_dask.estimators.settings import MAX_CLASSES, checked, require_below, require_count
-from hidegl_dask.estimators.state import History, State, not_fitted
+from hidegl_dask.estimators.state import History, Origin, Solution, State, not_fitted
 from hidegl_dask.estimators.summary import Summary, summarise
 from hidegl_dask.maths.anchoring.settings import GraphSettings
 from hidegl_dask.passes.windows import map_axes
@@ -59,20 +60,24 @@ class Estimator(ABC):
 
     # Fitting
 
-    def fit(self, X: Any, y: Any = None, *, checkpoint: Any = None, overwrite: bool = False) -> Self:
+    def fit(
+        self, X: Any, y: Any = None, *, examples: Any = None, checkpoint: Any = None, overwrite: bool = False
+    ) -> Self:
         """Build the graph over the rows of `X` and, given labels `y`, a class for each.
 
+        `examples` is a pair (features, classes) of labelled rows that are not in `X`, such as the embeddings
+        of the classes' names or an annotated reference. They serve with or without `y`, which overrules them.
         `checkpoint` is a path where the run saves its anchors, its graph and at last the model. The same
         call resumes from there. One of other features or settings is an error, unless `overwrite`.
         """
         run, settings, infer = Run(self.verbose), checked(self._graph_settings()), self._method()
         with run.clock.stage("reading labels"):
-            features = inputs.open_for(run.limits, X, y)
+            features = inputs.open_for(run.limits, X, y, preferred_reading(examples, run.limits))
             origin = inputs.origin_of(X, features)
             settings = replace(settings, context=settings.context and bool(map_axes(origin.row_dims)))
             state = run.resume(checkpoint, features, origin, settings, overwrite)
             index = replace(state.rows.index, columns=features.index.columns) if state else features.index
-            labels = None if y is None else self._read_labels(y, index)
+            labels, outside = self._read_labels(y, examples, index, origin, run)
             run.require_memory(features, labels, settings, state)
 
         if state is None:
@@ -82,7 +87,7 @@ class Estimator(ABC):
         try:
             if labels:
                 state = replace(state, cache=state.rows.kept())
-                solution = run.solve(pipeline.solve, state.rows, labels, infer)
+                solution = _solve(run, state, labels, outside, infer)
         finally:  # Labels that cannot be used must not cost the graph.
             self._state = state = replace(
                 state,
@@ -97,11 +102,14 @@ class Estimator(ABC):
                 run.clock.say(str(self.summary()))
         return self
 
-    def relabel(self, y: Any) -> Self:
-        """Replace all the labels. The graph stays, and the features are not read."""
+    def relabel(self, y: Any = None, *, examples: Any = None) -> Self:
+        """Replace all the labels, and any `examples`. The graph stays, and the features are not read."""
         state, run = self._with_rows_kept(), Run(self.verbose)
-        infer, labels = self._method_for(state), self._read_labels(y, state.rows.index)
-        solution = run.solve(pipeline.solve, state.rows, labels, infer)
+        infer = self._method_for(state)
+        labels, outside = self._read_labels(y, examples, state.rows.index, state.structure.origin, run)
+        if labels is None:
+            raise InputError("relabel needs labels or examples.")
+        solution = _solve(run, state, labels, outside, infer)
         self._update(
             state, solution=solution, notes=labels.remarks, timings=state.timings | run.clock.seconds
         )
@@ -119,7 +127,9 @@ class Estimator(ABC):
         grown = appending.append(state, features, inputs.origin_of(X, features, fewest_rows=1), run.stage)
         if labels:
             grown = replace(grown, cache=grown.rows.kept())
-            grown = replace(grown, solution=run.solve(pipeline.solve, grown.rows, labels, infer))
+            grown = replace(
+                grown, solution=run.solve(pipeline.solve, grown.rows, labels, infer, state.solved.examples)
+            )
         self._state = replace(grown, timings=run.clock.seconds)
         if warn and appending.REBUILD_DUE in grown.structure.origin.appended[-1].notes:
             warnings.warn(appending.REBUILD_DUE, stacklevel=2)
@@ -408,11 +418,24 @@ class Estimator(ABC):
             warnings.warn(features.remarks[-1], stacklevel=3)
         return state, features
 
-    def _read_labels(self, y: Any, index: RowIndex) -> Labels:
-        labels = read_labels(y, index)
-        if (count := len(labels.classes)) > MAX_CLASSES:
-            raise InputError(f"The labels have {count:,} classes, and the limit is {MAX_CLASSES:,}.")
-        return labels
+    def _read_labels(
+        self, y: Any, examples: Any, index: RowIndex, origin: Origin, run: Run
+    ) -> tuple[Labels | None, Examples | None]:
+        labels, outside = (
+            None if y is None else read_labels(y, index, min_classes=2 if examples is None else 0),
+            None,
+        )
+        if examples is not None:
+            if self._graph_settings().exact:
+                raise InputError("The published methods take no examples. Use HiDeGL's default variant.")
+            labels, outside = read_examples(examples, labels, origin.schema, run.limits)
+        if labels:
+            self._check_classes(labels.classes)
+        return labels, outside
+
+    def _check_classes(self, classes: np.ndarray) -> None:
+        if len(classes) > MAX_CLASSES:
+            raise InputError(f"The labels have {len(classes):,} classes, and the limit is {MAX_CLASSES:,}.")
 
     def _parameters(self) -> dict[str, Any]:
         """In a form that can be saved."""
@@ -433,6 +456,13 @@ class Estimator(ABC):
     def __dir__(self) -> list[str]:
         """scikit-learn's reads every attribute, and some of these take a pass over the rows."""
         return [name for name in object.__dir__(self) if name != "feature_names_in_" or hasattr(self, name)]
+
+
+def _solve(
+    run: Run, state: State, labels: Labels, examples: Examples | None, infer: pipeline.Infer
+) -> Solution:
+    placed = run.stage("aligning examples", place, state.rows, examples, labels) if examples else None
+    return run.solve(pipeline.solve, state.rows, labels, infer, placed)
 
 
 def restore(saved: SavedModel, *methods: type[Estimator]) -> Any:

@@ -5,6 +5,8 @@ from functools import partial
 from math import inf
 from typing import Any, Literal
 
+import numpy as np
+
 from hidegl_dask.errors import InputError
 from hidegl_dask.estimators.base import Estimator
 from hidegl_dask.estimators.pipeline import Infer, propagate
@@ -20,7 +22,6 @@ from hidegl_dask.estimators.settings import (
 )
 from hidegl_dask.maths.anchoring.settings import NEIGHBOURS, PUBLISHED_NEIGHBOURS, GraphSettings
 from hidegl_dask.maths.inference.walk import DAMPING
-from hidegl_dask.reading import Labels, RowIndex
 
 VARIANTS = ("auto", "L-accurate", "L-approx", "A-accurate", "A-approx")
 
@@ -102,10 +103,9 @@ class PlainHiDeGL(Estimator):
             context=is_adaptive and self.context == "auto",
         )
 
-    def _read_labels(self, y: Any, index: RowIndex) -> Labels:
-        labels = super()._read_labels(y, index)
-        class_shares(self.class_prior, labels.classes)  # to refuse a bad one before the graph is built
-        return labels
+    def _check_classes(self, classes: np.ndarray) -> None:
+        super()._check_classes(classes)
+        class_shares(self.class_prior, classes)  # to refuse a bad one before the graph is built
 
     def _parameters(self) -> dict[str, Any]:
         prior = self.class_prior

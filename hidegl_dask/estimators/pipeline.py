@@ -14,14 +14,14 @@ from dask.delayed import Delayed
 from hidegl_dask.errors import InputError
 from hidegl_dask.estimators.run import Stage
 from hidegl_dask.estimators.settings import PropagationSettings, class_shares
-from hidegl_dask.estimators.state import Origin, RowCache, Solution, State, Structure
+from hidegl_dask.estimators.state import Origin, PlacedExamples, RowCache, Solution, State, Structure
 from hidegl_dask.maths.anchoring.anchor_tree import Placement
 from hidegl_dask.maths.anchoring.graph import Graph
 from hidegl_dask.maths.anchoring.labelled import LabelledRows, evidence_of
 from hidegl_dask.maths.anchoring.offsets import decode
 from hidegl_dask.maths.anchoring.settings import GraphSettings
 from hidegl_dask.maths.context import Context
-from hidegl_dask.maths.features.projection import Projection
+from hidegl_dask.maths.features.projection import Points, Projection
 from hidegl_dask.maths.inference.l_system import PUBLISHED_FIDELITY, pose, with_prior
 from hidegl_dask.maths.inference.scores import Scores, anchor_classes
 from hidegl_dask.maths.inference.walk import build_walk
@@ -37,7 +37,7 @@ from hidegl_dask.passes import anchoring, projecting
 from hidegl_dask.passes.batches import Batches
 from hidegl_dask.passes.context import Pixels, project_in_context, sample_with_context
 from hidegl_dask.passes.solving import conjugate_gradients, restricted_solve
-from hidegl_dask.passes.tasks import fetch, field, gathered, keep, task
+from hidegl_dask.passes.tasks import constant, fetch, field, gathered, keep, task
 from hidegl_dask.passes.windows import map_axes
 from hidegl_dask.reading import Features, Labels, RowIndex
 
@@ -55,11 +55,13 @@ def build_graph(features: Features, origin: Origin, settings: GraphSettings, sta
     return stage("linking anchors", _link, origin, features.index, projection, anchor_tree, placements)
 
 
-def solve(cache: RowCache, labels: Labels, infer: Infer) -> Solution:
+def solve(cache: RowCache, labels: Labels, infer: Infer, examples: PlacedExamples | None = None) -> Solution:
     """The half that never reads the features: the scores F, and how far to trust them."""
-    labelled = gathered(labelled_rows, cache.structure, cache.placements.take(labels.rows), labels)
+    placement = cache.placements.take(labels.rows)
+    labelled = gathered(labelled_rows, cache.structure, placement, labels, constant(examples))
     inference = infer(cache, labelled, labels.classes)
-    return fetch(gathered(_calibrated, cache.structure, labels, labelled, inference))[0]
+    (solution,) = fetch(gathered(_calibrated, cache.structure, labels, labelled, inference))
+    return replace(solution, examples=examples)
 
 
 def propagate(
@@ -79,7 +81,7 @@ def propagate(
     if settings.restricted:
         scores = restricted_solve(cache.placements, graph, walk, labelled, fidelity)
     else:
-        system = gathered(pose, graph, walk, labelled, fidelity, prior)
+        system = gathered(pose, graph, walk, task(LabelledRows.without_examples, labelled), fidelity, prior)
         scores = conjugate_gradients(cache.placements, field(graph, "anchor_tree"), system, n_columns)
     return gathered(_inference, graph, scores, prior, fidelity)
 
@@ -100,17 +102,25 @@ def project_rows(features: Features, projection: Delayed, rank: int, context: Co
     return projecting.project(features.blocks, features.index.sizes, projection, rank)
 
 
-def labelled_rows(structure: Structure, placement: Placement, labels: Labels) -> LabelledRows:
-    """The labelled rows that have features."""
+def labelled_rows(
+    structure: Structure, placement: Placement, labels: Labels, examples: PlacedExamples | None = None
+) -> LabelledRows:
+    """The labelled rows that have features, and then any examples."""
     known = Known(labels.rows, labels.codes, labels.clumps)[placement.present]
-    for name in np.delete(labels.classes, known.codes).tolist():
+    for name in labels.classes[np.setdiff1d(labels.codes, known.codes)].tolist():
         raise InputError(f"No row labelled {name!r} has any features. Label another row of that class.")
     anchor_tree, placement = structure.graph.anchor_tree, placement[placement.present]
+    codes = known.codes
+    clumps = clumps_of(structure, placement, known) if len(codes) else codes
+    evidence = evidence_of(clumps)
+    if examples and len(outside := examples.points):
+        points = Points(outside.coordinates, np.zeros(len(outside), np.float32))
+        placement = placement.followed_by(anchor_tree.place(points))
+        codes, evidence = np.r_[codes, outside.codes], np.r_[evidence, outside.strength.astype(np.float32)]
+        clumps = np.r_[clumps, clumps.max(initial=-1) + 1 + np.arange(len(outside))]
     z, offsets = anchor_tree.z(placement), decode(placement.offsets, anchor_tree.spread)
-    clumps = clumps_of(structure, placement, known)
-    return LabelledRows(
-        z, placement.nearest[:, 0], offsets, known.codes, clumps, evidence_of(clumps), len(labels.classes)
-    )
+    n_classes, n_examples = len(labels.classes), len(codes) - len(known.codes)
+    return LabelledRows(z, placement.nearest[:, 0], offsets, codes, clumps, evidence, n_classes, n_examples)
 
 
 def _pixels(features: Features) -> Pixels | None:

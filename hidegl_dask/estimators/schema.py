@@ -10,7 +10,8 @@ from functools import cache
 from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
-from hidegl_dask.estimators.state import History, Origin, Solution, State, Structure
+from hidegl_dask.estimators.state import History, Origin, PlacedExamples, Solution, State, Structure
+from hidegl_dask.maths.alignment import LabelledPoints
 from hidegl_dask.maths.anchoring.anchor_tree import AnchorTree, Placement
 from hidegl_dask.maths.anchoring.graph import Graph
 from hidegl_dask.maths.anchoring.settings import GraphSettings
@@ -58,7 +59,9 @@ KEYS: dict[type, str] = {
     Hierarchies: "places parents",
     Placement: "nearest weights distance discarded coordinates offsets",
     # From the labels
-    Solution: "classes known scores chosen calibration novelty held_out",
+    Solution: "classes known scores chosen calibration novelty held_out examples",
+    PlacedExamples: "points notes",
+    LabelledPoints: "coordinates codes strength",
     Known: "rows codes clumps",
     Scores: "numerator denominator residual passes slopes columns",
     Columns: "of_class classes",

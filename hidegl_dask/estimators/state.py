@@ -9,6 +9,7 @@ from dask.delayed import Delayed
 
 from hidegl_dask.errors import ClusterError
 from hidegl_dask.estimators.results import Results
+from hidegl_dask.maths.alignment import LabelledPoints
 from hidegl_dask.maths.anchoring.graph import Graph
 from hidegl_dask.maths.features.projection import Projection
 from hidegl_dask.maths.inference.scores import Scores
@@ -91,6 +92,14 @@ class RowCache:
 
 
 @dataclass(frozen=True)
+class PlacedExamples:
+    """Examples from outside the collection, as they lie among the anchors."""
+
+    points: LabelledPoints
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Solution:
     """All that the labels add. It is k-sized, or as large as the labels."""
 
@@ -102,6 +111,7 @@ class Solution:
     novelty: Novelty
     held_out: HeldOut | None = None
     """Where the method found it as it solved."""
+    examples: PlacedExamples | None = None
 
     @property
     def labels(self) -> Labels:

@@ -27,13 +27,22 @@ class LabelledRows:
     evidence: np.ndarray
     """How much each label counts, up to 1."""
     n_classes: int
+    n_examples: int = 0
+    """So many of the last ones are examples from outside, which are no rows of the graph."""
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def __getitem__(self, rows: np.ndarray) -> "LabelledRows":
-        by_row = {name: value[rows] for name, value in vars(self).items() if name != "n_classes"}
-        return replace(self, **by_row)
+        by_row = {name: value[rows] for name, value in vars(self).items() if not name.startswith("n_")}
+        return replace(self, **by_row, n_examples=int((~self.is_row[rows]).sum()))
+
+    @property
+    def is_row(self) -> np.ndarray:
+        return np.arange(len(self)) < len(self) - self.n_examples
+
+    def without_examples(self) -> "LabelledRows":
+        return self[self.is_row] if self.n_examples else self
 
     def counts(self) -> np.ndarray:
         """The evidence for each class."""

@@ -1,0 +1,47 @@
+"""Examples from outside the collection, moved onto its rows so that they can stand as labelled rows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hidegl_dask.maths.alignment.descriptions import ground_descriptions
+from hidegl_dask.maths.alignment.points import LabelledPoints
+from hidegl_dask.maths.alignment.reference import ENOUGH_EXAMPLES, give_way, shift_reference
+from hidegl_dask.maths.anchoring.graph import Graph
+from hidegl_dask.maths.features.projection import Projection
+from hidegl_dask.maths.numerics.search import squared_lengths
+
+__all__ = ["LabelledPoints", "align", "for_examples"]
+
+
+def for_examples(projection: Projection) -> Projection:
+    """A linear form of the projection, whose further coordinates stand for what it would discard."""
+    if (axes := projection.axes) is None or projection.context:
+        return projection
+    both = np.hstack([axes.principal, axes.folding])
+    return replace(projection, axes=replace(axes, principal=both, unusual=np.inf))
+
+
+def align(
+    examples: LabelledPoints, labels: LabelledPoints, n_classes: int, projection: Projection, graph: Graph
+) -> LabelledPoints:
+    """The examples, as `for_examples` gave them, among the anchors. Any that fit nowhere are dropped."""
+    coordinates, residuals = np.hsplit(examples.coordinates, [projection.rank])
+    if _are_descriptions(examples, projection):
+        return ground_descriptions(replace(examples, coordinates=coordinates), labels, n_classes, graph)
+    if projection.axes is not None and residuals.size:
+        # A rare class of rows may have been folded in, and its examples must follow it.
+        residuals = residuals - np.median(residuals, axis=0)
+        share = np.clip(squared_lengths(residuals) / projection.axes.unusual - 1, 0, 1)[:, None]
+        coordinates, residuals = coordinates + share * residuals, (1 - share) * residuals
+    return give_way(shift_reference(replace(examples, coordinates=coordinates), residuals, graph), labels)
+
+
+def _are_descriptions(examples: LabelledPoints, projection: Projection) -> bool:
+    """Embeddings are, if a class has only a few, or if they lie further from the rows than apart."""
+    if not projection.scaling.unit_length or projection.depth is not None or projection.logarithms:
+        return False
+    sizes, points = np.unique(examples.codes, return_counts=True)[1], examples.coordinates
+    return bool(
+        np.median(sizes) < ENOUGH_EXAMPLES or (points.mean(axis=0) ** 2).sum() > points.var(axis=0).sum()
+    )

@@ -1,0 +1,123 @@
+"""A labelled reference, shifted onto the rows.
+
+Only mutual neighbours pull: an example, and an anchor near it whose own nearest example has the same class.
+So a class that one side lacks pulls on nothing, and is not merged with another.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hidegl_dask.maths.alignment.points import LabelledPoints, class_sums
+from hidegl_dask.maths.anchoring.graph import Graph
+from hidegl_dask.maths.numerics.rows import thinned
+from hidegl_dask.maths.numerics.search import find_nearest, squared_distances, squared_lengths
+
+NEIGHBOURS = 8
+STRAY = 0.8
+"""A class is absent from the rows if it must move alone by this share of the way to the next class."""
+LEAST_AGREEMENT = 0.25
+"""It is absent, too, if a smaller share of the anchors around its examples are mutual neighbours."""
+ENOUGH_EXAMPLES = 5
+"""A class with fewer has a mean that is mostly noise."""
+
+_SHARED_STEPS = 6
+_OWN_STEPS = 3
+_SAMPLE = 2048
+_LEAST_STRENGTH = 0.1
+
+
+@dataclass(frozen=True)
+class _Match:
+    moves: np.ndarray
+    """c x r: the mean step from a class's examples to their mutual neighbours."""
+    agreement: np.ndarray
+    """For each example, the share of its nearest anchors that are mutual."""
+    nearest: np.ndarray
+    distance: np.ndarray
+    """Squared, from each example to its nearest anchor."""
+
+
+def shift_reference(examples: LabelledPoints, residuals: np.ndarray, graph: Graph) -> LabelledPoints:
+    """The examples that have a counterpart among the anchors, after a shared shift and one for each class.
+
+    `residuals` stand for what the projection discards, which is often all that sets an absent class apart.
+    """
+    _, codes, sizes = np.unique(examples.codes, return_inverse=True, return_counts=True)
+    points, count = examples.coordinates, len(sizes)
+    means, hidden = (class_sums(each, codes, count) / sizes[:, None] for each in (points, residuals))
+    noise = squared_lengths(residuals - hidden[codes]).sum() / max(len(codes) - count, 1) / sizes
+    gaps = _gaps(np.c_[means, hidden], graph)
+    heights = (squared_lengths(hidden - np.median(hidden, axis=0)) - noise).clip(0) * (sizes > 1)
+
+    shift = _shared_shift(points, codes, heights, gaps, graph)
+    own = np.zeros(means.shape, np.float32)
+    for _ in range(_OWN_STEPS):
+        match = _match(points + shift + own[codes], codes, heights, graph.anchors)
+        own += match.moves * (sizes / (sizes + ENOUGH_EXAMPLES))[:, None]
+
+    points = points + shift + own[codes]
+    match = _match(points, codes, heights, graph.anchors)
+    absent = squared_lengths(own + match.moves) + heights > STRAY**2 * gaps
+    absent |= np.bincount(codes, match.agreement) < LEAST_AGREEMENT * sizes
+    kept = (sizes < ENOUGH_EXAMPLES)[codes] | (~absent[codes] & (match.agreement >= 0.5))
+    return LabelledPoints(points.astype(np.float32), examples.codes, examples.strength)[kept]
+
+
+def give_way(examples: LabelledPoints, labels: LabelledPoints) -> LabelledPoints:
+    """Weaken the examples around each real label that lies among those of another class."""
+    if len(labels) == 0 or len(examples) < 2:
+        return examples
+    apart = find_nearest(examples.coordinates, examples.coordinates, NEIGHBOURS)[1][:, -1]
+    nearest, distance = (each[:, 0] for each in find_nearest(labels.coordinates, examples.coordinates, 1))
+    rival = examples.codes[nearest]
+    contradicts = (rival != labels.codes) & (distance <= 2 * apart[nearest])
+    strength = examples.strength.copy()
+    for code in np.unique(rival[contradicts]):
+        own, among = examples.codes == code, labels[rival == code]
+        against = labels.coordinates[contradicts & (rival == code)]
+        ranks = squared_distances(thinned(against, 64), examples.coordinates[own]).argsort().argsort()
+        # Where most labels agree with the examples, the few that do not have no more say than any label.
+        strength[own] *= ((ranks + 1) / own.sum()).prod(axis=0) ** np.mean(among.codes != code)
+    return replace(examples, strength=strength)[strength > _LEAST_STRENGTH]
+
+
+def _shared_shift(
+    points: np.ndarray, codes: np.ndarray, heights: np.ndarray, gaps: np.ndarray, graph: Graph
+) -> np.ndarray:
+    """Start where the examples are, and again with the two means together, in case the shift is large."""
+    sizes, (points, codes) = np.bincount(codes), (thinned(each, _SAMPLE) for each in (points, codes))
+    anchors, spacing = (thinned(each, 2 * _SAMPLE) for each in (graph.anchors, graph.anchor_tree.spacing))
+
+    def settle(shift: np.ndarray) -> tuple[np.ndarray, float]:
+        for _ in range(_SHARED_STEPS):
+            match = _match(points + shift, codes, heights, anchors)
+            # A class that would have to move far, beside the gap to its neighbour, has little say.
+            say = np.bincount(codes, match.agreement, len(sizes)) / np.sqrt(sizes) + 1e-9
+            say /= (1 + 10 * (squared_lengths(match.moves) + heights) / gaps) ** 2
+            shift = shift + say @ match.moves / say.sum()
+        return shift, float(np.sqrt(np.maximum(match.distance, spacing[match.nearest])).mean())
+
+    near, near_cost = settle(np.zeros(points.shape[1]))
+    far, far_cost = settle(graph.mass @ graph.anchors / graph.mass.sum() - points.mean(axis=0))
+    return far if far_cost < 0.9 * near_cost else near
+
+
+def _match(points: np.ndarray, codes: np.ndarray, heights: np.ndarray, anchors: np.ndarray) -> _Match:
+    """`heights` are the classes' squared distances from the space that the anchors span."""
+    around, distances = find_nearest(points, anchors, NEIGHBOURS)
+    reached, places = np.unique(around, return_inverse=True)
+    level = np.c_[anchors[reached], np.zeros(len(reached))]
+    back = find_nearest(level, np.c_[points, np.sqrt(heights[codes])], 1)[0][:, 0]
+    mutual = codes[back][places] == codes[:, None]
+    pairs = mutual.sum(axis=1)
+    steps = np.einsum("ms,msr->mr", mutual.astype(np.float32), anchors[around]) - pairs[:, None] * points
+    moves = class_sums(steps, codes, len(heights)) / np.bincount(codes, pairs, len(heights)).clip(1)[:, None]
+    return _Match(moves, mutual.mean(axis=1), around[:, 0], distances[:, 0])
+
+
+def _gaps(means: np.ndarray, graph: Graph) -> np.ndarray:
+    """Each class's squared distance to the next, and never less than that between anchors."""
+    squares = squared_distances(means, means)
+    np.fill_diagonal(squares, np.inf)
+    return squares.min(axis=1).clip(min=0.1 * np.median(graph.anchor_tree.spacing))
