@@ -62,6 +62,7 @@ def connect(scheduler: str | None, workers: int | None, memory_limit: str | None
             stack.enter_context(_remote_client(scheduler))
         elif workers is not None:
             stack.enter_context(_quiet())
+            stack.enter_context(dask.config.set({"hidegl.shared-folder": scratch}))
             stack.enter_context(_local_client(workers, memory_limit))
         yield
 

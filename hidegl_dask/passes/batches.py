@@ -10,7 +10,7 @@ from dask.delayed import Delayed
 
 from hidegl_dask.maths.numerics.rows import PerRow
 from hidegl_dask.passes.partition import USUAL_BLOCK_ROWS, spans
-from hidegl_dask.passes.tasks import keep, task, total
+from hidegl_dask.passes.tasks import keep_for_tasks, task, total
 
 BATCH_BYTES = 48 * 2**20
 _MOST_ROWS = 262_144
@@ -19,7 +19,7 @@ _FEWEST_BATCHES = 8
 
 @dataclass(frozen=True)
 class Batches:
-    """Consecutive rows. Each part computes to a `PerRow`."""
+    """Consecutive rows. A `task` that is given a part receives a `PerRow`."""
 
     parts: Sequence[Delayed]
     sizes: Sequence[int]
@@ -41,7 +41,7 @@ class Batches:
         return total(self.map(function, *shared).parts)
 
     def kept(self) -> "Batches":
-        return Batches(keep(self.parts), self.sizes, is_kept=True)
+        return Batches(keep_for_tasks(self.parts), self.sizes, is_kept=True)
 
     def take(self, rows: np.ndarray) -> Delayed:
         """These sorted rows, in one piece."""

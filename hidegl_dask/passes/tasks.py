@@ -23,7 +23,7 @@ from dask.sizeof import sizeof
 from dask.system import CPU_COUNT
 
 from hidegl_dask.maths.numerics.threads import using_threads
-from hidegl_dask.passes.spilling import SpillBuffer, identity
+from hidegl_dask.passes.spilling import SharedFile, SpillBuffer, identity
 from hidegl_dask.progress import measuring
 
 if TYPE_CHECKING:
@@ -81,6 +81,13 @@ def keep(tasks: Sequence[Delayed]) -> list[Delayed]:
         return _persist(client, tasks)
     put = SpillBuffer().put
     return [sealed("load", load) for load in fetch(*(sealed("keep", put, each) for each in tasks))]
+
+
+def keep_for_tasks(tasks: Sequence[Delayed]) -> list[Delayed]:
+    """`keep`, for large results that are only ever arguments of a `task`. Workers may share them as files."""
+    if (folder := dask.config.get("hidegl.shared-folder", None)) is not None:
+        tasks = [task(SharedFile, folder, each) for each in tasks]
+    return keep(tasks)
 
 
 def fetch(*tasks: Delayed) -> tuple:
@@ -185,7 +192,7 @@ class _Opaque:
 
 def _run(function: Callable, whole_worker: bool, *args: Any) -> Any:
     with using_threads(local_threads() if whole_worker else 1):
-        result = function(*args)
+        result = function(*(arg.read() if isinstance(arg, SharedFile) else arg for arg in args))
     _make_measurable(type(result))
     return result
 

@@ -1,6 +1,9 @@
+import dask.config
 import numpy as np
+from samples import overlapping
 from threadpoolctl import threadpool_info
 
+from hidegl_dask import HiDeGL, load
 from hidegl_dask.passes import spilling
 from hidegl_dask.passes.batches import in_batches
 from hidegl_dask.passes.tasks import constant, fetch, task, total
@@ -35,6 +38,16 @@ def test_spilled_rows_come_back_whole_and_a_change_to_them_is_not_stored(monkeyp
     monkeypatch.setattr(spilling, "MEMORY_BYTES", 0)
     buffer, rng = spilling.SpillBuffer(), np.random.default_rng(0)
     values = [(rng.random((n, 3)), rng.random((n, 4))[:, ::2], np.empty((n, 0))) for n in (1, 700, 0, 5000)]
-    for value, load in zip(values, [buffer.put(value) for value in values], strict=True):
-        load()[0][:] = 0
-        np.testing.assert_equal(load(), value)
+    for value, read in zip(values, [buffer.put(value) for value in values], strict=True):
+        read()[0][:] = 0
+        np.testing.assert_equal(read(), value)
+
+
+def test_workers_that_share_a_folder_keep_the_rows_there(cluster, tmp_path):
+    X, y, _ = overlapping()
+    with dask.config.set({"hidegl.shared-folder": str(tmp_path)}):
+        model = HiDeGL().fit(X, y)
+    assert any(tmp_path.iterdir())
+    model.save(tmp_path / "model.zarr")
+    for each in (model, load(tmp_path / "model.zarr")):
+        np.testing.assert_array_equal(each.label_distributions_, HiDeGL().fit(X, y).label_distributions_)
