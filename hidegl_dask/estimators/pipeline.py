@@ -52,6 +52,7 @@ def build_graph(features: Features, origin: Origin, settings: GraphSettings, sta
     seeds = stage("seeding anchors", anchoring.seed, points, projection, settings)
     anchor_tree = stage("refining anchors", anchoring.refine, points, seeds, settings)
     placements = stage("placing rows", anchoring.place(points, anchor_tree).kept)
+    del points  # They take more room than all that follows.
     return stage("linking anchors", _link, origin, features.index, projection, anchor_tree, placements)
 
 
