@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+import xarray as xr
 from landscapes import ROAD, cube_of, field_classes, some_labels, with_roads
 from scipy.ndimage import maximum_filter, minimum_filter
 
@@ -88,6 +89,12 @@ def test_a_scene_without_noise_is_left_as_it_is():
     context = fit_context([window], 32)
     padded = np.pad(window @ context.axes, [(context.halo,) * 2] * 2 + [(0, 0)], constant_values=np.nan)
     np.testing.assert_allclose(context.apply(padded), window @ context.axes, atol=1e-3)
+
+
+def test_context_finds_the_few_bands_that_tell_fields_apart():
+    noise = np.random.default_rng(1).normal(size=(*TRUTH.shape, 40))
+    cube = xr.DataArray(np.dstack([noise, CUBE]), dims=CUBE.dims)
+    assert (HiDeGL().fit(cube, LABELS).transduction_ == TRUTH).mean() > 0.93
 
 
 def test_sharp_edges_stay_sharp_in_a_small_scene():

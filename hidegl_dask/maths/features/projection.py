@@ -65,6 +65,12 @@ class Projection:
         return len(self.scaling.centre) if self.axes is None else self.axes.principal.shape[1]
 
     def apply(self, rows: Matrix) -> Points:
+        points = self._apply(rows)
+        if self.context:
+            return Points(points.coordinates @ self.context.axes, 0 * points.discarded)
+        return points
+
+    def _apply(self, rows: Matrix) -> Points:
         if self.depth is not None:
             counts.require_counts(rows[:_ROWS_CHECKED])
         elif self.logarithms:
@@ -72,7 +78,7 @@ class Projection:
         if self.depth is not None or not isinstance(rows, np.ndarray):
             return self._apply_carefully(rows)
 
-        coordinates = np.empty((len(rows), self.rank), np.float32)
+        coordinates = np.empty((len(rows), self._width), np.float32)
         principal, unusual = (None, 0) if self.axes is None else (self.axes.principal, self.axes.unusual)
         squares = project_ordinary(rows, self.cleaning, self.scaling, principal, coordinates)
         with np.errstate(invalid="ignore"):
@@ -96,8 +102,6 @@ class Projection:
             points.coordinates[tile], points.discarded[tile] = project(values)
         points.coordinates[~points.present] = 0
         _draw_in(points.coordinates)
-        if self.context:
-            return Points(points.coordinates @ self.context.axes, 0 * points.discarded)
         return points
 
     def _project_sparse(self, rows: Matrix) -> tuple[np.ndarray, np.ndarray]:
