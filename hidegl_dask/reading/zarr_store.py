@@ -20,9 +20,10 @@ from hidegl_dask.passes.partition import merge_tiles, regular
 from hidegl_dask.storage.location import Location, Snapshot
 from hidegl_dask.storage.source import Source, listed
 
-_HUGE_PAGES_FROM = 2**22
 _COMPRESSORS = {"zstd": numcodecs.Zstd, "blosc": numcodecs.Blosc, "gzip": numcodecs.GZip}
 _LEAST_TASK_BYTES = 2**22
+# Zarr spends a third of a millisecond on each chunk, which with smaller ones is a third of a whole run.
+_SMALL_CHUNK_BYTES = 2**17
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,15 +138,13 @@ class StoredArray:
         self.shape, self.dtype, self.ndim = array.shape, array.dtype, array.ndim
         self._metadata, self._file_shape = array.metadata, array.shards or array.chunks
         self._in_memory, self.snapshot = None if root else array, None
+        self._metadata_key = ".zarray" if array.metadata.zarr_format == 2 else "zarr.json"
         if root:
-            place, self._metadata_key = (
-                root / array.path,
-                {2: ".zarray", 3: "zarr.json"}[array.metadata.zarr_format],
-            )
-            keys = [self._metadata_key, *self._keys(())] if place.is_web else None
-            self.snapshot = Snapshot(place, keys and place.stamps(keys))
-            if self._metadata_key not in self.snapshot.stamps:  # it may be read, but not listed
-                self.snapshot = Snapshot(place, place.stamps([self._metadata_key, *self._keys(())]))
+            place = root / array.path
+            stamps = {} if place.is_web else place.files()
+            if self._metadata_key not in stamps:  # it may be read, but not listed
+                stamps = place.stamps([self._metadata_key, *self._keys(())])
+            self.snapshot = Snapshot(place, stamps)
 
     def rows(self, start: int, stop: int) -> Callable[[], np.ndarray]:
         """A read of these rows, which carries no more than it needs."""
@@ -215,56 +214,33 @@ class StoredArray:
         return np.asarray(array[selection])
 
     def _decode_rows(self, folder: str, decode: Callable, start: int, stop: int) -> np.ndarray:
-        """Zarr's own pipeline spends a third of a millisecond on each chunk, and copies it once more."""
-        (height, width), n_columns = self._file_shape, self.shape[1]
-        size = height * width * self.dtype.itemsize
-
-        def part(i: int, j: int) -> np.ndarray:
-            try:
-                decoded = _decoded(f"{folder}/{self._metadata.encode_chunk_key((i, j))}", decode, size)
-                chunk = np.frombuffer(decoded, self.dtype).reshape(height, width)
-            except FileNotFoundError:
-                chunk = np.full((height, width), self._metadata.fill_value or 0, self.dtype)
-            return chunk[max(start - i * height, 0) : stop - i * height, : n_columns - j * width]
-
-        places = list(product(*self._places((slice(start, stop),))))
-        if len(places) == 1:
-            return part(*places[0])
-        rows = np.empty((stop - start, n_columns), self.dtype)
-        for i, j in places:
+        (height, width), rows = self._file_shape, np.empty((stop - start, self.shape[1]), self.dtype)
+        for i, j in product(*self._places((slice(start, stop),))):
             top = i * height - start
-            rows[max(top, 0) : top + height, j * width : (j + 1) * width] = part(i, j)
+            target = rows[max(top, 0) : top + height, j * width : (j + 1) * width]
+            try:
+                with FileIO(f"{folder}/{self._metadata.encode_chunk_key((i, j))}") as file:
+                    chunk = np.frombuffer(decode(file.readall()), self.dtype).reshape(height, width)
+                target[:] = chunk[max(-top, 0) :][: len(target), : target.shape[1]]
+            except FileNotFoundError:
+                target[:] = self._metadata.fill_value or 0
         return rows
 
 
-def _decoded(path: str, decode: Callable, size: int) -> Any:
-    """A chunk that should have `size` bytes. NumPy's large arrays come in huge pages, and fill far faster."""
-    if size < _HUGE_PAGES_FROM:
-        with FileIO(path) as file:
-            return decode(file.readall())
-    raw, out = np.fromfile(path, np.uint8), np.empty(size, np.uint8)
-    # A codec does not say how much it wrote.
-    out[-16:] = mark = np.frombuffer(uuid4().bytes, np.uint8)
-    decoded = decode(raw, out)
-    return decode(raw) if (out[-16:] == mark).all() else decoded
-
-
-def _as_stored(raw: Any, out: Any = None) -> Any:
-    return raw
-
-
 def _plain_decoder(metadata: Any, dtype: np.dtype) -> Callable | None:
-    """The decompressor of a matrix of plain numbers in C order. Any layout not named here is left to Zarr."""
+    """The decompressor of a matrix in small chunks of plain numbers in C order. The rest is left to Zarr."""
+    if prod(metadata.chunks) * dtype.itemsize > _SMALL_CHUNK_BYTES:
+        return None
     if len(metadata.shape) != 2 or dtype.kind not in "biuf" or dtype != dtype.newbyteorder("<"):
         return None
     if metadata.zarr_format == 2:
         is_plain = metadata.order == "C" and not metadata.filters
-        return None if not is_plain else metadata.compressor.decode if metadata.compressor else _as_stored
+        return None if not is_plain else metadata.compressor.decode if metadata.compressor else bytes
     match [codec.to_dict() for codec in metadata.codecs]:
         case [{"name": "bytes", "configuration": {"endian": "big"}}, *_]:
             return None
         case [{"name": "bytes"}]:
-            return _as_stored
+            return bytes
         case [{"name": "bytes"}, {"name": name}] if name in _COMPRESSORS:
             return _COMPRESSORS[name]().decode
     return None

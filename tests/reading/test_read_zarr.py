@@ -51,6 +51,15 @@ def test_any_layout_gives_the_same_rows(tmp_path, layout, block_bytes):
     assert not any("missing" in note for note in features.notes())
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_direct_path_for_small_chunks_reads_what_zarr_reads(tmp_path, layout, monkeypatch):
+    array = zarr.create_array(tmp_path / "x", shape=X.shape, dtype="f4", fill_value=7, **LAYOUTS[layout])
+    array[10:45] = X[10:45]
+    for most in (2**17, 0):
+        monkeypatch.setattr("hidegl_dask.reading.zarr_store._SMALL_CHUNK_BYTES", most)
+        assert_array_equal(matrix(open_features(tmp_path / "x", block_bytes=200)), array[:])
+
+
 def test_blocks_are_whole_chunks(store):
     assert open_features(store, block_bytes=25 * 16).index.sizes == (20, 20, 20)
 

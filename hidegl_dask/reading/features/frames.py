@@ -123,7 +123,7 @@ def _kind(column: Any) -> Kind:
         return "vector"
     if isinstance(first, dict):  # as Spark's vectors arrive
         return "coded" if "values" in first or columns.is_vector_name(column.name) else "other"
-    if isinstance(first, list | tuple) or getattr(first, "ndim", 0):
+    if isinstance(first, list | tuple) or getattr(first, "shape", None):
         inner = np.asarray(first[:1]) if isinstance(first, list | tuple | np.ndarray) else np.ones((1, 1))
         if inner.dtype.kind in "biuf" and inner.ndim == 1:
             return "vector"

@@ -78,7 +78,7 @@ def open_parquet(source: Source, request: Request) -> Features:
         task_bytes=max(map(max, loads)) * row_bytes + request.block_bytes,
         store=table.snapshot.location,
         files=(table.snapshot,),
-        **choice.described(width) | {"remarks": remarks},
+        **replace(choice, remarks=remarks).described(width),
     )
 
 

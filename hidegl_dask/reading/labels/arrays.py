@@ -78,7 +78,7 @@ def labelled_cells(
         return fetch(*(sealed("labels", function, blanks, chunk) for chunk in chunks.ravel()))
 
     tallies, is_map = each(_tally, blanks), sum(size > 1 for size in y.shape) > 1
-    counts = sum((tally for tally, _ in tallies), Counter())
+    counts: Counter = sum((tally for tally, _ in tallies), Counter())
     if any(uses_minus_one for _, uses_minus_one in tallies):  # then 0 is a class, as in scikit-learn
         counts.pop(0, None)
     if fill in blanks.suspects(counts, is_map, fill) and 2 * counts[fill] > counts.total():

@@ -62,7 +62,7 @@ def classes_and_codes(values: np.ndarray, are_cells: bool, where: Where) -> tupl
 
 def _one_type(values: np.ndarray, are_cells: bool) -> np.ndarray:
     if values.dtype.kind in "OT":
-        items = [item.decode() if isinstance(item, bytes) else item for item in values.tolist()]
+        items: list[Any] = [item.decode() if isinstance(item, bytes) else item for item in values.tolist()]
         texts = [isinstance(item, str) for item in items]
         if any(texts) and are_cells:
             items = as_whole_numbers(items) or list(map(str, items))
