@@ -115,6 +115,9 @@ def test_a_product_of_any_width(width, dtype):
     rows, tolerance = matrix @ dense, 20 * np.finfo(dtype).eps
     np.testing.assert_allclose(multiply(matrix, dense), rows, rtol=tolerance)
     np.testing.assert_allclose(
+        multiply(matrix, dense, (2, rows), (0.5, rows + 2)), 3.5 * rows + 1, rtol=tolerance
+    )
+    np.testing.assert_allclose(
         multiply_transposed(matrix, rows.astype(dtype)), matrix.T @ rows, rtol=tolerance
     )
 

@@ -88,7 +88,8 @@ class AnchorTree:
         entries[~points.present] = 0
         nothing = np.empty((len(coordinates), 0), np.float32)
         kept = coordinates if count is None else nothing
-        return Placement(nearest, entries, distances[:, 0].copy(), points.discarded, kept, nothing)
+        # Copied, since a view would keep the whole of a mapped batch.
+        return Placement(nearest, entries, distances[:, 0].copy(), points.discarded.copy(), kept, nothing)
 
     def points(self, placement: Placement) -> np.ndarray:
         """These rows' coordinates again, to within the rounding of their offsets."""

@@ -50,7 +50,8 @@ def subroutine(function: Callable[P, R]) -> Callable[P, R]:
 
 def plain(array: np.ndarray, dtype: Any = None) -> np.ndarray:
     """C-ordered and writeable, since Numba compiles a kernel again for every other kind of array."""
-    return np.require(array, dtype, ("C", "W"))
+    array = np.asarray(array, dtype, order="C")
+    return array if array.flags.writeable else array.copy()
 
 
 class _Cache(FunctionCache):

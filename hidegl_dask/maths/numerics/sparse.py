@@ -42,17 +42,23 @@ def diagonal(values: np.ndarray) -> csr_array:
     return from_rows(np.arange(len(values), dtype=np.int32)[:, None], values[:, None], len(values))
 
 
-def multiply(matrix: Matrix, dense: np.ndarray) -> np.ndarray:
-    """matrix @ dense, for n x k and k x c, in the precision of `dense`."""
+def multiply(matrix: Matrix, dense: np.ndarray, *plus: tuple[float, np.ndarray]) -> np.ndarray:
+    """matrix @ dense, for n x k and k x c, in the precision of `dense`.
+
+    Up to two n x c terms, each with its factor, are added in the same pass.
+    """
     if isinstance(matrix, np.ndarray):
-        return matrix @ dense
-    dense = plain(dense)
-    shape = matrix.shape[0], dense.shape[1]
+        return sum((factor * term for factor, term in plus), matrix @ dense)
+    dense, shape = plain(dense), (matrix.shape[0], dense.shape[1])
     out = aligned(shape[0] * shape[1], dense.dtype, fill=None).reshape(shape)
     starts, columns, values = parts(matrix)
     gather = _gathering(8 if dense.shape[1] < 24 else 16)
+    factors = np.array([factor for factor, _ in plus], dense.dtype)
+    one, two = [plain(term, dense.dtype).reshape(shape) for _, term in plus] + [out] * (2 - len(plus))
     spread(
-        lambda a, b: gather(starts[a : b + 1], columns, values, dense, out[a:b]),
+        lambda a, b: gather(
+            starts[a : b + 1], columns, values, dense, factors, (one[a:b], two[a:b]), out[a:b]
+        ),
         len(out),
         smallest=1 + _PRODUCTS_PER_THREAD * len(out) // (1 + matrix.nnz * dense.shape[1]),
     )
@@ -111,26 +117,46 @@ def parts(matrix: csr_array, dtype: Any = None) -> tuple[np.ndarray, np.ndarray,
 def _gathering(lanes: int) -> Callable:
     @kernel
     def gather(
-        starts: np.ndarray, columns: np.ndarray, values: np.ndarray, dense: np.ndarray, out: np.ndarray
+        starts: np.ndarray,
+        columns: np.ndarray,
+        values: np.ndarray,
+        dense: np.ndarray,
+        factors: np.ndarray,
+        terms: tuple[np.ndarray, np.ndarray],
+        out: np.ndarray,
     ) -> None:
-        """out[i, :] = Σ_j A[i, j] dense[j, :], 2 · lanes columns at a time. The last steps may overlap."""
-        width, number = dense.shape[1], dense.dtype.type
+        """out[i, :] = Σ_j A[i, j] dense[j, :] + Σ_t factors[t] terms[t][i, :]
+
+        It takes 2 · lanes columns at a time, and the last steps may overlap.
+        """
+        width, number, (one, two) = dense.shape[1], dense.dtype.type, terms
         for i in range(len(out)):
             start, stop = np.uint32(starts[i]), np.uint32(starts[i + 1])
             for j in range(0, width if width < lanes else 0):
-                total = number(0)
+                total = factors[0] * one[i, j] if len(factors) else number(0)
+                total += factors[1] * two[i, j] if len(factors) > 1 else number(0)
                 for entry in range(start, stop):
                     total += values[entry] * dense[np.uint32(columns[entry]), j]
                 out[i, j] = total
             for j in range(0, 0 if width < lanes else width, 2 * lanes):
-                first, second = min(j, width - lanes), min(j + lanes, width - lanes)
+                first, second, own = min(j, width - lanes), min(j + lanes, width - lanes), i * width
                 left = right = repeat(number(0), lanes)
+                if len(factors):
+                    factor = repeat(factors[0], lanes)
+                    left, right = (
+                        factor * load(one, own + first, lanes),
+                        factor * load(one, own + second, lanes),
+                    )
+                if len(factors) > 1:
+                    factor = repeat(factors[1], lanes)
+                    left = add_product(left, factor, load(two, own + first, lanes))
+                    right = add_product(right, factor, load(two, own + second, lanes))
                 for entry in range(start, stop):
                     value, row = repeat(number(values[entry]), lanes), columns[entry] * width
                     left = add_product(left, value, load(dense, row + first, lanes))
                     right = add_product(right, value, load(dense, row + second, lanes))
-                store(out, i * width + first, left)
-                store(out, i * width + second, right)
+                store(out, own + first, left)
+                store(out, own + second, right)
 
     return gather
 

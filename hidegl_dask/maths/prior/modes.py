@@ -41,7 +41,5 @@ def _filtered(symmetric: csr_array, basis: np.ndarray, bound: float) -> np.ndarr
     doubled = (symmetric + shift) * np.float32(2 / (1 - bound / 2))
     before, current = basis, multiply(doubled, basis) / 2
     for _ in range(min(int(5 / np.sqrt(bound)), _HIGHEST_DEGREE)):
-        following = multiply(doubled, current)
-        following -= before
-        before, current = current, following
+        before, current = current, multiply(doubled, current, (-1, before))
     return current
