@@ -188,7 +188,7 @@ def test_rows_are_projected_in_one_pass_as_they_are_step_by_step(dtype, metric, 
     rows[0], rows[1, 36] = 0, 255 if dtype == "u1" else 32767
     if dtype[0] == "f":
         rows[2, 3], rows[3, 36], rows[4, 0], rows[5] = np.nan, np.inf, -9999, np.nan
-    quick, careful = projection.apply(rows), projection._apply_carefully(rows)
+    quick, careful = projection.apply(rows), projection._project_carefully(rows)
     np.testing.assert_allclose(quick.coordinates, careful.coordinates, rtol=1e-4, atol=1e-5)
     np.testing.assert_allclose(quick.discarded, careful.discarded, rtol=1e-2, atol=1e-5)
     np.testing.assert_array_equal(projection.apply(rows[-1:]).coordinates, quick.coordinates[-1:])

@@ -21,6 +21,7 @@ from hidegl_dask.maths.numerics.sparse import Matrix
 Rank = int | Literal["auto"] | None
 
 _TILE_CELLS = 200_000
+_DENSE_TILE_CELLS = 2_000_000
 _SPARSE_TILE_ENTRIES = 500_000
 _ROWS_CHECKED = 32
 
@@ -75,9 +76,24 @@ class Projection:
             counts.require_counts(rows[:_ROWS_CHECKED])
         elif self.logarithms:
             counts.refuse_counts(rows[:_ROWS_CHECKED])
-        if self.depth is not None or not isinstance(rows, np.ndarray):
-            return self._apply_carefully(rows)
+        if self.depth is None and isinstance(rows, np.ndarray):
+            return self._project_dense(rows)
 
+        n, d = rows.shape
+        project, step = self._project_dense, max(64, _DENSE_TILE_CELLS // d)
+        if isinstance(rows, csr_array) and self.axes is not None and sparse_rows.suits_sparse(self.scaling):
+            project, step = self._project_sparse, 1 + _SPARSE_TILE_ENTRIES * n // (1 + rows.nnz)
+        tiles = (rows[start : start + step] for start in range(0, max(n, 1), step))
+        return Points.followed_by(
+            *(project(tile if self.depth is None else counts.normalise(tile, self.depth)) for tile in tiles)
+        )
+
+    def _project_sparse(self, rows: Matrix) -> Points:
+        assert self.axes is not None
+        return _tamed(*self.axes.project(*sparse_rows.scale_sparse(rows, self.scaling, self.prototypes)))
+
+    def _project_dense(self, rows: Matrix) -> Points:
+        rows = rows if isinstance(rows, np.ndarray) else rows.toarray()
         coordinates = np.empty((len(rows), self._width), np.float32)
         principal, unusual = (None, 0) if self.axes is None else (self.axes.principal, self.axes.unusual)
         squares = project_ordinary(rows, self.cleaning, self.scaling, principal, coordinates)
@@ -86,36 +102,18 @@ class Projection:
         others = np.flatnonzero(~((squares < WILD_RADIUS**2) & (discarded <= unusual)))
         for start in range(0, len(others), step := max(64, _TILE_CELLS // rows.shape[1])):
             some = others[start : start + step]
-            coordinates[some], discarded[some] = vars(self._apply_carefully(rows[some])).values()
+            coordinates[some], discarded[some] = vars(self._project_carefully(rows[some])).values()
         return Points(coordinates, discarded)
 
-    def _apply_carefully(self, rows: Matrix) -> Points:
-        n, d = rows.shape
-        project, step = self._project, max(64, _TILE_CELLS // d)
-        if isinstance(rows, csr_array) and self.axes is not None and sparse_rows.suits_sparse(self.scaling):
-            project, step = self._project_sparse, 1 + _SPARSE_TILE_ENTRIES * n // (1 + rows.nnz)
-
-        points = Points(np.empty((n, self._width), np.float32), np.empty(n, np.float32))
-        for start in range(0, n, step):
-            tile = slice(start, start + step)
-            values = rows[tile] if self.depth is None else counts.normalise(rows[tile], self.depth)
-            points.coordinates[tile], points.discarded[tile] = project(values)
-        points.coordinates[~points.present] = 0
-        _draw_in(points.coordinates)
-        return points
-
-    def _project_sparse(self, rows: Matrix) -> tuple[np.ndarray, np.ndarray]:
-        assert self.axes is not None
-        return self.axes.project(*sparse_rows.scale_sparse(rows, self.scaling, self.prototypes))
-
-    def _project(self, rows: Matrix) -> tuple[np.ndarray, np.ndarray]:
-        rows = rows if isinstance(rows, np.ndarray) else rows.toarray()
+    def _project_carefully(self, rows: np.ndarray) -> Points:
         scaled, squares = self.scaling.apply(self.cleaning.apply(rows))
         if (gaps := np.isnan(squares)).any():
             gaps &= ~np.isnan(scaled).all(axis=1)
             scaled[gaps] = fill(scaled[gaps], self.prototypes)
             squares[gaps] = squared_lengths(scaled[gaps])
-        return (scaled, 0 * squares) if self.axes is None else self.axes.project(scaled, squares)
+        return (
+            _tamed(scaled, 0 * squares) if self.axes is None else _tamed(*self.axes.project(scaled, squares))
+        )
 
 
 def fit_projection(
@@ -169,6 +167,13 @@ def _fit_dense(sample: Matrix, metric: str, rank: Rank, rng: np.random.Generator
     tame -= mean
     axes = None if rank is None else fit_axes(tame, rank, n_rows, rng)
     return Projection(cleaning, scaling.shifted(mean), prototypes - mean, axes)
+
+
+def _tamed(coordinates: np.ndarray, discarded: np.ndarray) -> Points:
+    points = Points(coordinates.astype(np.float32, copy=False), discarded.astype(np.float32))
+    points.coordinates[~points.present] = 0
+    _draw_in(points.coordinates)
+    return points
 
 
 def _draw_in(coordinates: np.ndarray) -> None:
