@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Callable
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
 from hidegl_dask.errors import InputError
@@ -11,7 +12,7 @@ from hidegl_dask.estimators.migrations import has_old_fingerprint
 from hidegl_dask.estimators.persistence import SavedAnchors, SavedModel
 from hidegl_dask.estimators.state import Origin, Solution, State
 from hidegl_dask.maths.anchoring.settings import GraphSettings
-from hidegl_dask.passes.memory import WorkerLimits, worker_limits
+from hidegl_dask.passes.memory import Job, WorkerLimits, worker_limits
 from hidegl_dask.passes.tasks import constant, fetch, field
 from hidegl_dask.progress import Clock
 from hidegl_dask.reading import Features, Labels
@@ -38,7 +39,7 @@ class Run:
         self._results: dict[str, Any] = {}
         self._path: Any = None
         self._revision: str | None = None
-        self._check_rank: Callable[[int], None] | None = None
+        self._job: Job | None = None
 
     @cached_property
     def limits(self) -> WorkerLimits:
@@ -54,8 +55,8 @@ class Run:
                 self._results[name] = result
                 if self._path is not None and name == _SAVED_STAGES[-1]:
                     self._save(SavedAnchors(self._origin, *fetch(*self._results.values())))
-        if self._check_rank and name == "sampling":
-            self._check_rank(*fetch(field(self._results[name], "rank")))
+        if self._job and name == "sampling":
+            self.limits.require(replace(self._job, rank=fetch(field(self._results[name], "rank"))[0]))
         return self._results[name]
 
     def require_memory(
@@ -63,9 +64,11 @@ class Run:
     ) -> None:
         """Refuse a job that cannot fit: now, and again as soon as the sample has given the rank."""
         n_rows = max(features.index.n_rows, built.structure.origin.n_rows if built else 0)
-        sizes = features.task_bytes, n_rows, features.n_features, len(labels.classes) if labels else 0
-        self._check_rank = partial(self.limits.require, *sizes, settings)
-        self._check_rank(built.structure.projection.rank if built else 1)
+        job = Job(
+            features.task_bytes, n_rows, features.n_features, len(labels.classes) if labels else 0, settings
+        )
+        self.limits.require(replace(job, rank=built.structure.projection.rank) if built else job)
+        self._job = job
 
     def solve(self, function: Callable[..., Solution], *args: Any) -> Solution:
         solution = self.stage("solving", function, *args)

@@ -1,27 +1,41 @@
 """What a job will need, checked against what the workers have before any long work starts."""
 
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
-import psutil
 from dask.system import CPU_COUNT
 from dask.utils import format_bytes
 
 from hidegl_dask.errors import InputError
 from hidegl_dask.maths.anchoring.graph import OVERLAPS_PER_ANCHOR
 from hidegl_dask.maths.anchoring.settings import GraphSettings
-from hidegl_dask.passes.anchoring import SEEDING_ROWS_PER_ANCHOR
+from hidegl_dask.maths.prior.columns import FEW_CLASSES
+from hidegl_dask.passes import spilling
 from hidegl_dask.passes.batches import BATCH_BYTES
+from hidegl_dask.passes.machine import machine_memory
 from hidegl_dask.passes.partition import BLOCK_BYTES
-from hidegl_dask.passes.projecting import SAMPLE_CELLS
+from hidegl_dask.passes.projecting import SAMPLE_CELLS, SAMPLE_ROWS
 from hidegl_dask.passes.tasks import current_client
 
-_LIBRARIES = 280 * 2**20
+_WORKER_LIBRARIES = 220 * 2**20
+_DRIVER_LIBRARIES = 300 * 2**20
+_TILE_OF_SCORES = 24 * 2**20
 _BLOCKS_BEFORE_GROWTH = 2048
 _MOST_GROWTH = 8
+
+
+@dataclass(frozen=True)
+class Job:
+    """The sizes that decide what a fit needs."""
+
+    task_bytes: int
+    """To load one block."""
+    n_rows: int
+    n_features: int
+    n_classes: int
+    settings: GraphSettings
+    rank: int = 1
+    """The least that it can be, until the sample has been seen."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +44,8 @@ class WorkerLimits:
 
     memory: int
     threads: int
+    is_worker: bool = True
+    """A worker spills rows to make room. Threads hold a fixed amount of them."""
 
     def block_bytes(self, growth: int = 1) -> int:
         """Only a small worker gets smaller blocks, so that results seldom depend on the cluster."""
@@ -40,34 +56,47 @@ class WorkerLimits:
         """How much of a large stored chunk one task may hold, where the format allows a choice."""
         return min(2**30, self.memory // self.threads // 4)
 
-    def require(
-        self,
-        task_bytes: int,
-        n_rows: int,
-        n_features: int,
-        n_classes: int,
-        settings: GraphSettings,
-        rank: int,
-    ) -> None:
-        """Refuse a job whose largest step cannot fit. `rank` stands in for one that is to be chosen."""
-        k = min(settings.anchor_count(n_rows), n_rows)
-        rank = rank if settings.rank == "auto" else min(n_features, settings.rank or n_features)
-        batch = min(BATCH_BYTES, 4 * n_rows * rank)
-        links = k if settings.n_neighbors is None else 2 * OVERLAPS_PER_ANCHOR
-        needs = {
-            "Store the features in smaller chunks": self.threads * task_bytes,
-            "Use fewer features": 16 * min(SAMPLE_CELLS, n_rows * n_features),
-            "Lower n_anchors or n_components": max(
-                12 * SEEDING_ROWS_PER_ANCHOR * k * rank, self.threads * (batch + 8 * k * rank), 64 * k * links
-            ),
-            "Lower n_anchors, or use fewer classes": 48 * k * n_classes,
-        }
-        remedy = max(needs, key=needs.__getitem__)
-        if (need := _LIBRARIES + needs[remedy]) > 0.95 * self.memory:
+    def require(self, job: Job) -> None:
+        """Refuse a job whose largest step cannot fit."""
+        need, remedy = self.peak(job)
+        if need > 0.95 * self.memory:
             raise InputError(
                 f"This job needs about {format_bytes(need)} in a process with {self.threads} thread(s), and "
                 f"the limit is {format_bytes(self.memory)}.\n{remedy}, or raise the memory limit."
             )
+
+    def peak(self, job: Job) -> tuple[int, str]:
+        """The resident size of a process in its largest step, and what would lower it most.
+
+        The factors count the copies that a step makes, and a test compares the outcome with real peaks.
+        """
+        settings, n = job.settings, job.n_rows
+        rank = job.rank if settings.rank == "auto" else min(job.n_features, settings.rank or job.n_features)
+        k = min(settings.anchor_count(n, rank), n)
+        # AGR solves a dense system.
+        dense = 100 * k if settings.n_neighbors is None else 0 if settings.refine else 11 * k
+        links = k * max(dense, 64 * OVERLAPS_PER_ANCHOR * (1 if settings.exact else 2))
+        anchors = 48 * k * rank + (self.threads - 1) * (min(BATCH_BYTES, 4 * n * rank) + 8 * k * rank)
+        scores = k * (128 * job.n_classes if settings.exact else 64 * min(job.n_classes, FEW_CLASSES))
+        scores += self.threads * min(_TILE_OF_SCORES, 4 * n * job.n_classes)
+        held = (
+            0
+            if self.is_worker
+            else sum(min(spilling.MEMORY_BYTES, n * size) for size in (4 * rank, rank + 80))
+        )
+
+        on_anchors = (
+            "Lower n_anchors, or use fewer classes"
+            if scores > links + anchors
+            else "Lower n_anchors or n_components"
+        )
+        needs = {
+            "Store the features in smaller chunks": self.threads * job.task_bytes + held,
+            "Use fewer features": 24 * min(SAMPLE_CELLS, min(n, SAMPLE_ROWS) * job.n_features),
+            on_anchors: links + anchors + scores + held,
+        }
+        remedy = max(needs, key=needs.__getitem__)
+        return (_WORKER_LIBRARIES if self.is_worker else _DRIVER_LIBRARIES) + needs[remedy], remedy
 
 
 def block_growth(n_blocks: int) -> int:
@@ -77,20 +106,7 @@ def block_growth(n_blocks: int) -> int:
 
 @cache
 def this_machine() -> WorkerLimits:
-    return WorkerLimits(min([psutil.virtual_memory().total, *cgroup_limits()]), CPU_COUNT)
-
-
-def cgroup_limits(root: Path = Path("/")) -> Iterator[int]:
-    """The memory limits of this process's control group and of those above it, as in a container or a job."""
-    with suppress(OSError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
-            _, controllers, path = line.split(":", 2)
-            if controllers == "" or "memory" in controllers.split(","):
-                tree, file = ("memory", "memory.limit_in_bytes") if controllers else ("", "memory.max")
-                group = Path(path.lstrip("/"))
-                for folder in (group, *group.parents):
-                    with suppress(OSError, ValueError):  # No such file, or "max".
-                        yield int((root / "sys/fs/cgroup" / tree / folder / file).read_text())
+    return WorkerLimits(machine_memory(), CPU_COUNT, is_worker=False)
 
 
 def worker_limits() -> WorkerLimits:

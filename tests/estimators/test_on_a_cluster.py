@@ -11,7 +11,6 @@ from samples import overlapping
 
 from hidegl_dask import ClusterError, HiDeGL, InputError, load
 from hidegl_dask.maths.features.projection import Points
-from hidegl_dask.passes.memory import WorkerLimits
 from hidegl_dask.passes.tasks import fetch, task
 
 SETTINGS = [{}, {"variant": "L-approx"}, {"variant": "A-accurate", "n_neighbors": None, "n_anchors": 30}]
@@ -55,12 +54,3 @@ def test_once_its_client_has_closed_a_model_only_predicts(two_workers):
 def test_dask_knows_the_size_of_what_it_may_have_to_spill():
     (points,) = fetch(task(Points, np.zeros((1000, 50), np.float32), np.zeros(1000, np.float32)))
     assert sizeof(points) >= 204_000
-
-
-def test_a_job_that_cannot_fit_is_refused_with_a_remedy():
-    settings, limits = HiDeGL()._graph_settings(), WorkerLimits(2**30, threads=1)
-    limits.require(2**26, 30_000_000, 128, 10, settings, 64)
-    with pytest.raises(InputError, match="smaller chunks"):
-        limits.require(2**31, 30_000_000, 128, 10, settings, 64)
-    with pytest.raises(InputError, match="Lower n_anchors"):
-        limits.require(2**26, 30_000_000, 128, 10, HiDeGL(n_anchors=250_000)._graph_settings(), 64)
