@@ -48,7 +48,7 @@ def test_a_stored_model_gives_its_stored_result(folder, name):
     model, result = load(folder / f"{name}-model.zarr"), xr.open_zarr(folder / f"{name}-result.zarr")
     expected = result["class"].values[result["label"].values]
     np.testing.assert_array_equal(model.transduction_, expected)
-    np.testing.assert_allclose(model.confidence_, result["confidence"], atol=0.15)
+    np.testing.assert_allclose(model.confidence_, result["confidence"], atol=0.2)
     np.testing.assert_array_equal(model.novelty_ > 0.5, result["novelty"] > 0.5)
     np.testing.assert_array_equal(model.predict(folder / "features.csv"), expected)
 

@@ -334,7 +334,7 @@ class Estimator(ABC):
 
         Given `n`, the `n` most doubtful, contradicted or not. Any ids are the result's `ids`.
         """
-        return suggestions.suspects(self._with_rows_kept(), self._method(), n)[0]
+        return suggestions.suspects(self._with_rows_kept(), n)[0]
 
     def unlabelled_groups(self, X: Any = None) -> Any:
         """A data frame of the groups that no label speaks for, among the fitted rows or new rows `X`.
@@ -356,7 +356,7 @@ class Estimator(ABC):
 
     def suspects_table(self, show: Sequence[str] = ()) -> suggestions.Table:
         """`suspects` in the form of `suggestions_table`, with the class that the other labels point to."""
-        return suggestions.suspects_table(self._with_rows_kept(), self._method(), show)
+        return suggestions.suspects_table(self._with_rows_kept(), show)
 
     def groups_table(self, n: int, show: Sequence[str] = ()) -> suggestions.Table:
         """The typical rows of the `n` largest `unlabelled_groups`, in the form of `suggestions_table`."""

@@ -27,11 +27,12 @@ from hidegl_dask.maths.inference.scores import Scores, anchor_classes
 from hidegl_dask.maths.inference.walk import build_walk
 from hidegl_dask.maths.prior import FIDELITY, Prior, build_diffusion_map, estimate_prior
 from hidegl_dask.maths.prior.columns import column_count
-from hidegl_dask.maths.trust.calibration import calibrate
+from hidegl_dask.maths.trust.accuracy import Result, assess, sample_rows
 from hidegl_dask.maths.trust.classifier import Known
 from hidegl_dask.maths.trust.clumps import find_clumps
 from hidegl_dask.maths.trust.groups import Seeds
 from hidegl_dask.maths.trust.hierarchy import build_hierarchies
+from hidegl_dask.maths.trust.holdout import HeldOut
 from hidegl_dask.maths.trust.novelty import measure_novelty
 from hidegl_dask.passes import anchoring, projecting
 from hidegl_dask.passes.batches import Batches
@@ -61,7 +62,8 @@ def solve(cache: RowCache, labels: Labels, infer: Infer, examples: PlacedExample
     placement = cache.placements.take(labels.rows)
     labelled = gathered(labelled_rows, cache.structure, placement, labels, constant(examples))
     inference = infer(cache, labelled, labels.classes)
-    (solution,) = fetch(gathered(_calibrated, cache.structure, labels, labelled, inference))
+    sample = cache.placements.take(sample_rows(cache.placements.n_rows, labels.rows))
+    (solution,) = fetch(gathered(_calibrated, cache.structure, labels, labelled, inference, sample))
     return replace(solution, examples=examples)
 
 
@@ -167,20 +169,19 @@ def _inference(graph: Graph, scores: Scores, prior: Prior | None, fidelity: floa
 
 
 def _calibrated(
-    structure: Structure, labels: Labels, labelled: LabelledRows, inference: Inference
+    structure: Structure, labels: Labels, labelled: LabelledRows, inference: Inference, sample: Placement
 ) -> Solution:
-    graph, diffusion_map = structure.graph, structure.diffusion_map
-    # The other methods hold no labels out, so the default's prior is their yardstick too.
-    prior = inference.prior or estimate_prior(graph, diffusion_map, labelled, None)
-    known, scores = Known(labels.rows, labels.codes, labels.clumps), inference.scores
+    graph, diffusion_map, hierarchies = structure.graph, structure.diffusion_map, structure.hierarchies
+    scores, prior, given = inference.scores, inference.prior, anchor_classes(graph, inference.scores)
     seeds = Seeds.of(labelled.nearest, labelled.codes, labelled.clumps, len(labels.classes))
+    novelty = measure_novelty(graph, diffusion_map.walk, hierarchies, given, seeds)
+    result = Result(graph, diffusion_map, hierarchies.places, labelled, prior, given)
     return Solution(
         labels.classes,
-        known,
+        Known(labels.rows, labels.codes, labels.clumps),
         scores,
         inference.chosen,
-        calibrate(graph, diffusion_map, labelled, prior, scores),
-        measure_novelty(
-            graph, diffusion_map.walk, structure.hierarchies, anchor_classes(graph, scores), seeds
-        ),
+        assess(result, scores, novelty, sample),
+        novelty,
+        held_out=prior and HeldOut.of(prior, labelled),
     )

@@ -55,7 +55,7 @@ KEYS: dict[type, str] = {
     AnchorTree: "settings anchors tree spacing cells bandwidth spread",
     GraphSettings: "metric rank n_anchors n_neighbors weights bandwidth tree_pull exact seed refine context",
     Cells: "centres candidates",
-    DiffusionMap: "walk degrees rates modes weights features",
+    DiffusionMap: "walk degrees rates modes weights",
     Hierarchies: "places parents",
     Placement: "nearest weights distance discarded coordinates offsets",
     # From the labels
@@ -67,7 +67,7 @@ KEYS: dict[type, str] = {
     Columns: "of_class classes",
     Calibration: "sharpness trust relative accuracy",
     Estimate: "value low high",
-    HeldOut: "predicted confidence chance",
+    HeldOut: "predicted support",
     Novelty: "distance_limit discarded_limit isolation neglect",
 }
 """The keys of each part. A key names the field that it holds; once a field is renamed, write `key:field`."""

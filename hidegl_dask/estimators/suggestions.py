@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from hidegl_dask.estimators.inputs import columns_of
-from hidegl_dask.estimators.pipeline import Infer
 from hidegl_dask.estimators.positions import identify, positions_of, unreserved
 from hidegl_dask.estimators.settings import require_count
 from hidegl_dask.estimators.state import Solution, State, Structure
@@ -39,13 +38,13 @@ def suggest(state: State, count: int) -> np.ndarray:
     return fetch(gathered(_choose, cache.structure, total(pools), constant(solution), labelled, count))[0]
 
 
-def suspects(state: State, infer: Infer, count: int | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def suspects(state: State, count: int | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Their positions, the classes that they were given, and those that the other labels point to."""
     if count is not None:
         require_count(0, n=count)
     own, classes = OwnLabels.of(state), state.solved.classes
-    held_out = second_opinions(state, own, infer)
-    listed = held_out.doubts(own.known.codes, count)
+    held_out = second_opinions(state, own)
+    listed = held_out.doubts(count)
     positions = positions_of(own.known.rows[listed], state.rows.index)
     return positions, classes[own.known.codes[listed]], classes[held_out.predicted[listed]]
 
@@ -57,8 +56,8 @@ def rows_table(state: State, positions: np.ndarray, show: Sequence[str], facts: 
     return table | {unreserved(name, table): values for name, values in shown.items()}
 
 
-def suspects_table(state: State, infer: Infer, show: Sequence[str]) -> Table:
-    positions, given, likely = suspects(state, infer, None)
+def suspects_table(state: State, show: Sequence[str]) -> Table:
+    positions, given, likely = suspects(state, None)
     return rows_table(state, positions, show, {"labelled": given, "looks like": likely})
 
 

@@ -80,6 +80,7 @@ def summarise(state: State, tally: Tally, features: Features | None = None) -> S
     """For the fitted rows, or for new `features`."""
     solution = state.solved
     notes = tuple(features.notes()) if features else (*state.structure.origin.notes, *state.notes)
+    notes += tuple(solution.examples.notes) if solution.examples and not features else ()
     groups = unlabelled_groups(state, tally.by_anchor, features.index if features else state.rows.index)
     n_labels, residual = len(solution.known.rows), solution.scores.residual
     return Summary(n_labels, solution.classes, tally, state.chosen, residual, notes, groups)

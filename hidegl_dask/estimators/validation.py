@@ -7,11 +7,12 @@ from dask.delayed import Delayed
 
 from hidegl_dask.errors import InputError
 from hidegl_dask.estimators.evaluation import AUDITED, Evaluation
-from hidegl_dask.estimators.pipeline import Infer, clumps_of, solve
-from hidegl_dask.estimators.state import RowCache, Solution, State, Structure
+from hidegl_dask.estimators.pipeline import Infer, clumps_of, labelled_rows, solve
+from hidegl_dask.estimators.state import PlacedExamples, RowCache, Solution, State, Structure
 from hidegl_dask.maths.anchoring.anchor_tree import Placement
 from hidegl_dask.maths.anchoring.labelled import deal_folds, has_company
 from hidegl_dask.maths.inference.scores import anchor_classes
+from hidegl_dask.maths.prior import estimate_prior
 from hidegl_dask.maths.trust.audit import Audit, answered_audits, pooled
 from hidegl_dask.maths.trust.classifier import Classifier, Known
 from hidegl_dask.maths.trust.holdout import HeldOut, gain_from_doubling, half_of
@@ -25,6 +26,8 @@ from hidegl_dask.reading import Labels, match_classes
 Predictions = dict[str, np.ndarray]
 """Class codes by method."""
 
+_FOLD_SEED = 0
+"""That of the first guess, so that the baselines are scored on the same folds."""
 _HELD_OUT = "held-out labels"
 _TOO_FEW = "Too few labels to estimate from. Label two or more separate rows per class, or audit the result."
 
@@ -41,6 +44,8 @@ class OwnLabels:
     def of(cls, state: State) -> "OwnLabels":
         present, placement = _with_features(state.rows, state.solved.known.rows)
         known = state.solved.known[present]
+        if not present.any():
+            return cls(known, known.codes, placement)
         return cls(known, fetch(gathered(clumps_of, state.rows.structure, placement, known))[0], placement)
 
 
@@ -50,37 +55,37 @@ def cross_validate(state: State, infer: Infer) -> Evaluation:
     classes, codes, clumps = solution.classes, own.known.codes, own.clumps
     sizes, census = _sizes(state, len(classes)), Census(np.zeros(len(classes)))
     alone = len(np.unique(clumps[~has_company(codes, clumps)]))
-    if 2 * alone > clumps.max() + 1:
+    if len(codes) == 0 or 2 * alone > clumps.max() + 1:
         none = codes[:0]
         return Evaluation(classes, none, none, Sample.of(none), census, {}, _HELD_OUT, (_TOO_FEW,), sizes)
     notes = _left_out("Labelled rows with no features", len(solution.known.rows) - len(codes))
     notes += _left_out("Classes with one label or one clump of labels", alone)
 
-    held_out, folds = second_opinions(state, own, infer), deal_folds(codes, clumps, _seed(state))
+    # The default method held labels out as it solved. For the others, each fold is solved anew.
+    folds, held_out = deal_folds(codes, clumps, _FOLD_SEED), solution.held_out
+    predicted = _solve_by_fold(state, own, folds, infer) if held_out is None else held_out.predicted
+    tried = (predicted >= 0) & has_company(codes, clumps)
+    folds = [fold for fold in folds if tried[fold].any()]
     (others,) = fetch(gathered(_baselines_by_fold, state.rows.structure, own.placement, codes, folds))
-    tried = held_out.predicted >= 0
     truth, sample = codes[tried], Sample.of(clumps[tried])
     baselines = {name: Score(classes, truth, each[tried], sample, census) for name, each in others.items()}
-    scored = classes, truth, held_out.predicted[tried], sample, census
+    scored = classes, truth, predicted[tried], sample, census
     if (expected := solution.calibration.accuracy) is None:
         expected = Score(*scored).estimate
         notes += _bias(own.known.rows, state.history.suggested)
     return Evaluation(*scored, baselines, _HELD_OUT, tuple(notes), sizes, expected, _gain(state, own, infer))
 
 
-def second_opinions(state: State, own: OwnLabels, infer: Infer) -> HeldOut:
-    """The default method found them as it solved. For the other methods, each fold is solved anew."""
-    if (held_out := state.solved.held_out) is not None:
-        return held_out
-    known = own.known
-    held_out = HeldOut.none(len(known.rows))
-    for held in deal_folds(known.codes, own.clumps, _seed(state)):
-        solution = constant(_solve_with(state, known[~held], infer))
-        rows = task(Placement.__getitem__, own.placement, held)
-        held_out.put(
-            held, fetch(gathered(_opinions, state.rows.structure, solution, rows, known.codes[held]))[0]
-        )
-    return held_out
+def second_opinions(state: State, own: OwnLabels) -> HeldOut:
+    """What the default's first guess says of each label. A solve holds out only as many as it needs."""
+    solution = state.solved
+    if (
+        solution.held_out
+        and (solution.held_out.predicted >= 0)[has_company(own.known.codes, own.clumps)].all()
+    ):
+        return solution.held_out
+    labels, examples = _labels(state, own.known), constant(solution.examples)
+    return fetch(gathered(_hold_out_all, state.rows.structure, own.placement, labels, examples))[0]
 
 
 def against(state: State, test: Labels) -> Evaluation:
@@ -91,6 +96,8 @@ def against(state: State, test: Labels) -> Evaluation:
     if not fresh.any():
         raise InputError("Every test row is among the model's own labels. Give labels of other rows.")
     present = _with_features(cache, test.rows[fresh])[0]
+    if not present.any():
+        raise InputError("None of these labelled rows has any features.")
     rows = test.rows[fresh][present]
     notes = _left_out("Test rows that are among the model's own labels", (~fresh).sum())
     notes += _left_out("Labelled rows with no features", (~present).sum())
@@ -126,25 +133,40 @@ def _with_features(cache: RowCache, rows: np.ndarray) -> tuple[np.ndarray, Delay
     """A mask of the rows that have features, and the `Placement` of those."""
     placement = gathered(identity, cache.placements.take(rows))
     (present,) = fetch(task(getattr, placement, "present"))
-    if not present.any():
-        raise InputError("None of these labelled rows has any features.")
     return present, task(Placement.__getitem__, placement, present)
 
 
+def _labels(state: State, known: Known) -> Labels:
+    return Labels(known.rows, known.codes, state.solved.classes, known.clumps)
+
+
 def _solve_with(state: State, known: Known, infer: Infer) -> Solution:
-    return solve(state.rows, Labels(known.rows, known.codes, state.solved.classes, known.clumps), infer)
+    return solve(state.rows, _labels(state, known), infer, state.solved.examples)
+
+
+def _solve_by_fold(state: State, own: OwnLabels, folds: list[np.ndarray], infer: Infer) -> np.ndarray:
+    predicted = np.full(len(own.clumps), -1)
+    for held in folds:
+        classifier = constant(_solve_with(state, own.known[~held], infer).classifier(state.structure))
+        rows = task(Placement.__getitem__, own.placement, held)
+        predicted[held] = fetch(task(Classifier.verdicts, classifier, rows))[0]["label"]
+    return predicted
 
 
 def _gain(state: State, own: OwnLabels, infer: Infer) -> float:
     """Judged by how much of the result changes when half of the labels are taken away."""
-    graph, half = state.structure.graph, half_of(own.known.codes, own.clumps, _seed(state))
+    graph, half = state.structure.graph, half_of(own.known.codes, own.clumps, _FOLD_SEED)
     halved = _solve_with(state, own.known[half], infer)
     changed = anchor_classes(graph, halved.scores) != anchor_classes(graph, state.solved.scores)
     return gain_from_doubling(float(np.average(changed, weights=graph.mass)))
 
 
-def _opinions(structure: Structure, solution: Solution, rows: Placement, codes: np.ndarray) -> HeldOut:
-    return HeldOut.of(solution.classifier(structure).probabilities(rows), codes)
+def _hold_out_all(
+    structure: Structure, placement: Placement, labels: Labels, examples: PlacedExamples | None
+) -> HeldOut:
+    labelled = labelled_rows(structure, placement, labels, examples)
+    prior = estimate_prior(structure.graph, structure.diffusion_map, labelled, None, hold_out_all=True)
+    return HeldOut.of(prior, labelled)
 
 
 def _baselines_by_fold(
@@ -164,6 +186,8 @@ def _baselines_by_fold(
 def _predict(
     structure: Structure, classifier: Classifier, codes: np.ndarray, seen: Placement, unseen: Placement
 ) -> tuple[np.ndarray, Predictions]:
+    if not seen.present.any():
+        return classifier.verdicts(unseen)["label"], {}
     points, queries = map(structure.graph.anchor_tree.points, (seen[seen.present], unseen))
     methods = baselines_for(len(codes), classifier.n_classes)
     others = {name: method(points, codes[seen.present], queries) for name, method in methods.items()}
@@ -182,10 +206,6 @@ def _joined(classes: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.nda
     new = others[places < 0].tolist()
     places[places < 0] = len(classes) + np.arange(len(new))
     return np.array([*classes.tolist(), *new], object) if new else classes, places
-
-
-def _seed(state: State) -> int:
-    return state.structure.graph.anchor_tree.settings.seed
 
 
 def _left_out(what: str, count: int) -> list[str]:

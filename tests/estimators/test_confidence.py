@@ -30,10 +30,10 @@ def test_confidence_is_calibrated_and_ranks_the_rows(name):
 
 
 @pytest.mark.parametrize("name", SETS)
-def test_with_one_label_per_class_it_errs_low(name):
+def test_with_one_label_per_class_it_is_about_as_sure_as_it_is_right(name):
     X, y = SETS[name]
     confidence, right = np.hstack(list(outcomes(HiDeGL().fit(X), y, 1, 5)))
-    assert confidence.mean() < right.mean()
+    assert abs(confidence.mean() - right.mean()) < 0.12
 
 
 @pytest.mark.parametrize("name", SETS)

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 from sklearn import metrics
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, make_blobs
 
-from benchmarks.workloads import draw, hide
+from benchmarks.workloads import accuracy, draw, hide
 from hidegl_dask import AnchorGraph, HiDeGL, InputError, load
 from hidegl_dask.maths.anchoring.labelled import deal_folds
 from hidegl_dask.maths.trust.scoring import Census, Score
@@ -42,12 +42,47 @@ def test_folds_hold_each_label_out_once_and_never_a_whole_class(seed):
     assert all(set(codes[~held]) == set(codes) for held in folds)
 
 
-def test_each_fold_is_what_a_model_that_never_saw_it_predicts(model):
+def test_each_fold_of_a_published_variant_is_what_a_model_that_never_saw_it_predicts():
     rows = np.sort(draw(y, 4, 0))
+    model = HiDeGL("L-accurate").fit(X, hide(y, rows))
     evaluation = model.evaluate()
     for held in deal_folds(y[rows], np.arange(40), 0)[:3]:
         blind = model.relabel(hide(y, rows[~held])).transduction_
         np.testing.assert_array_equal(evaluation.predicted[held], blind[rows[held]])
+
+
+@pytest.mark.parametrize("way", ["at random", "by class", "by suggest"])
+def test_the_estimate_is_near_the_truth_however_the_labels_were_drawn(way):
+    points, classes = make_blobs([1200, 500, 200, 100, 60, 40], n_features=10, cluster_std=7, random_state=0)
+    errors, covered = [], []
+    for trial in range(3):
+        model, rng = HiDeGL(random_state=trial).fit(points), np.random.default_rng(trial)
+        rows = draw(classes, 30, trial) if way == "by class" else rng.choice(2100, 180, replace=False)
+        if way == "by suggest":
+            rows = model.suggest(60)
+            for _ in range(2):
+                rows = np.r_[rows, model.relabel(hide(classes, rows)).suggest(60)]
+        result = model.relabel(hide(classes, rows)).evaluate(warn=False)
+        truth = accuracy(model.transduction_, classes, rows) / 100
+        errors.append(abs(result.accuracy - truth))
+        covered.append(result.interval[0] <= truth <= result.interval[1])
+    assert np.mean(errors) < 0.06
+    assert sum(covered) >= 2
+
+
+def test_copies_of_a_labelled_row_are_held_out_together():
+    rng = np.random.default_rng(0)
+    points = np.r_[X, np.repeat(X[:40], 5, axis=0) + rng.normal(0, 0.01, (200, 64))]
+    meaningless = dict(zip(range(900, 1100), np.repeat(np.arange(40) % 4, 5), strict=True))
+    result = HiDeGL().fit(points, meaningless).evaluate()
+    assert max(result.accuracy, result.baselines["nearest labelled row"].accuracy) < 0.5
+    assert np.ptp(result.interval) > 0.2
+
+
+def test_it_says_whether_more_labels_would_help(model):
+    assert "More labels still help" in str(model.relabel(hide(y, draw(y, 2, 0))).evaluate())
+    points, classes = make_blobs(600, n_features=10, random_state=0)
+    assert "would add little" in str(HiDeGL().fit(points, hide(classes, draw(classes, 5, 0))).evaluate())
 
 
 def test_labels_that_mean_nothing_score_as_chance(model):
@@ -95,11 +130,11 @@ def test_a_class_with_one_label_is_left_out_even_with_a_prior(model):
     assert evaluation.accuracy > 0.7
 
 
-def test_labels_from_suggest_are_known_after_saving_and_loading(model, tmp_path):
-    rows = np.r_[draw(y, 4, 0), model.suggest(6)[:5]]
+def test_test_labels_from_suggest_are_known_after_saving_and_loading(model, tmp_path):
+    rows = model.suggest(6)[:5]
     model.save(tmp_path / "model.zarr")
-    with pytest.warns(UserWarning, match="5 of these 45 labels came from suggest"):
-        load(tmp_path / "model.zarr").relabel(hide(y, rows)).evaluate()
+    with pytest.warns(UserWarning, match="5 of these 5 labels came from suggest"):
+        load(tmp_path / "model.zarr").evaluate(hide(y, rows))
 
 
 def test_a_labelled_row_with_no_features_is_left_out():

@@ -32,7 +32,7 @@ def test_an_island_with_no_label_comes_before_a_lone_outlier():
 
 def test_growing_by_suggestions_beats_random_labels(model):
     rng, grown, random = np.random.default_rng(0), [], []
-    for trial in range(3):
+    for trial in range(4):
         rows = draw(y, 1, trial)
         for _ in range(3):
             rows = np.r_[rows, model.relabel(hide(y, rows)).suggest(10)]
@@ -97,8 +97,15 @@ def test_suspects_finds_the_wrong_labels(model):
         suspects = model.relabel(labels).suspects()
         assert set(suspects) <= set(rows)
         np.testing.assert_array_equal(model.suspects(3), suspects[:3])
-        found.append(np.isin(wrong, suspects[:15]).sum())
+        found.append(np.isin(wrong, suspects).sum())
+        assert len(np.setdiff1d(suspects, wrong)) < 5
     assert np.mean(found) >= 4
+
+
+def test_of_many_labels_every_one_is_checked(model):
+    labels, wrong = y.copy(), np.arange(0, 1500, 100)
+    labels[wrong], labels[1700:] = (y[wrong] + 1) % 10, -1
+    assert np.isin(wrong, model.relabel(labels).suspects()).mean() > 0.9
 
 
 def test_labels_that_agree_or_stand_alone_are_not_suspects(model):

@@ -1,4 +1,4 @@
-"""What the prior needs from the graph alone: a sharpened random walk, its slow modes, and linear features."""
+"""What the prior needs from the graph alone: a sharpened random walk and its slow modes."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from hidegl_dask.maths.anchoring.graph import Graph
 from hidegl_dask.maths.features.scaling import is_tame
 from hidegl_dask.maths.numerics.pruning import strongest
 from hidegl_dask.maths.numerics.search import squared_lengths
-from hidegl_dask.maths.numerics.sparse import diagonal, multiply
+from hidegl_dask.maths.numerics.sparse import diagonal
 from hidegl_dask.maths.numerics.threads import spread_over
 from hidegl_dask.maths.prior.modes import slowest_modes
 
@@ -24,7 +24,6 @@ TREE_SHARE = 0.0025
 """A tree edge's weight, as a share of the median degree."""
 LAZINESS = 0.1
 """The chance that the walk stays put, which keeps it from swinging between two sides."""
-DEBLURRING_STEPS = 3
 
 
 @dataclass(frozen=True)
@@ -39,8 +38,6 @@ class DiffusionMap:
     """k x m eigenvectors for them, with modesᵀ diag(degrees) modes = I."""
     weights: np.ndarray
     """Each anchor's share of the rows."""
-    features: np.ndarray
-    """k x r, centred and of typical length 1, such that Z · features is close to the rows themselves."""
 
 
 def build_diffusion_map(graph: Graph) -> DiffusionMap:
@@ -50,7 +47,7 @@ def build_diffusion_map(graph: Graph) -> DiffusionMap:
     walk = (1 - LAZINESS) * diagonal(1 / degrees) @ links + diagonal(np.full(len(mass), LAZINESS))
     walk, degrees = walk.astype(np.float32), (degrees / degrees.mean()).astype(np.float32)
     weights = (mass / mass.sum()).astype(np.float32)
-    return DiffusionMap(walk, degrees, *slowest_modes(walk, degrees), weights, _features(graph, mass))
+    return DiffusionMap(walk, degrees, *slowest_modes(walk, degrees), weights)
 
 
 def _sharpened(graph: Graph, mass: np.ndarray) -> csr_array:
@@ -86,14 +83,3 @@ def _lengths(points: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.nda
 def _scaled(links: csr_array, factors: np.ndarray) -> csr_array:
     values = links.data * factors.take(links.indices) * factors.repeat(np.diff(links.indptr))
     return csr_array((values, links.indices, links.indptr), links.shape)
-
-
-def _features(graph: Graph, mass: np.ndarray) -> np.ndarray:
-    """A few steps towards the least-squares F in Z F = X, which undo the averaging that made the anchors."""
-    blur = (diagonal(1 / mass) @ graph.overlap).astype(np.float32)
-    tame = mass * is_tame(squared_lengths(graph.anchors))
-    anchors = graph.anchors - (tame @ graph.anchors / tame.sum()).astype(np.float32)
-    features = anchors.copy()
-    for _ in range(DEBLURRING_STEPS):
-        features += anchors - multiply(blur, features)
-    return features / np.float32(np.median(np.linalg.norm(anchors, axis=1)) or 1)

@@ -4,9 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hidegl_dask.maths.anchoring.labelled import deal_folds
+from hidegl_dask.maths.anchoring.labelled import LabelledRows, deal_folds
 from hidegl_dask.maths.numerics.rows import PerRow
+from hidegl_dask.maths.prior import Prior
 
+_LEAST_SUPPORT = 0.15
+"""Under this a label is a suspect."""
 _GAIN_PER_CHANGE = 0.25
 
 
@@ -16,31 +19,21 @@ class HeldOut(PerRow):
 
     predicted: np.ndarray
     """The likeliest class; -1 for a label that could not be held out."""
-    confidence: np.ndarray
-    """The chance of that class."""
-    chance: np.ndarray
-    """The chance of the class that the row was labelled with."""
+    support: np.ndarray
+    """The odds of the class that the row was labelled with, over those of a class picked blindly."""
 
     @classmethod
-    def of(cls, probabilities: np.ndarray, codes: np.ndarray) -> "HeldOut":
-        """From l x c probabilities, which are NaN for a label that was not held out."""
-        rows, best = np.arange(len(codes)), probabilities.argmax(axis=1)
-        confidence = probabilities[rows, best]
-        return cls(np.where(np.isnan(confidence), -1, best), confidence, probabilities[rows, codes])
+    def of(cls, prior: Prior, labelled: LabelledRows) -> "HeldOut":
+        """For the labels of the graph's own rows."""
+        chances, classes = prior.held_out[labelled.is_row], prior.held_out_classes[labelled.is_row]
+        own = (chances * (classes == labelled.codes[labelled.is_row, None])).sum(axis=1)
+        predicted = np.where(np.isnan(own), -1, classes[np.arange(len(own)), chances.argmax(axis=1)])
+        return cls(predicted, own / (1.000001 - own) * (labelled.n_classes - 1))
 
-    @classmethod
-    def none(cls, count: int) -> "HeldOut":
-        return cls(np.full(count, -1), np.full(count, np.nan), np.full(count, np.nan))
-
-    def put(self, labels: np.ndarray, found: "HeldOut") -> None:
-        for ours, theirs in zip(vars(self).values(), vars(found).values(), strict=True):
-            ours[labels] = theirs
-
-    def doubts(self, codes: np.ndarray, count: int | None) -> np.ndarray:
-        """The labels that are more likely wrong than right, or else the `count` most doubtful."""
-        tried = np.flatnonzero(self.predicted >= 0)
-        ranked = tried[np.argsort(self.chance[tried], kind="stable")]
-        return ranked[self.predicted[ranked] != codes[ranked]] if count is None else ranked[:count]
+    def doubts(self, count: int | None) -> np.ndarray:
+        """The labels that look more like a slip than like a hard row, or else the `count` most doubtful."""
+        ranked = np.argsort(self.support, kind="stable")[: (self.predicted >= 0).sum()]
+        return ranked[self.support[ranked] < _LEAST_SUPPORT] if count is None else ranked[:count]
 
 
 def half_of(codes: np.ndarray, clumps: np.ndarray, seed: int) -> np.ndarray:

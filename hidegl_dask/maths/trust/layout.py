@@ -5,7 +5,7 @@ import numpy as np
 from hidegl_dask.maths.anchoring.anchor_tree import AnchorTree
 from hidegl_dask.maths.numerics.search import find_nearest
 from hidegl_dask.maths.prior import DiffusionMap
-from hidegl_dask.maths.trust.slow_modes import diffusion_places
+from hidegl_dask.maths.trust.hierarchy import unit_rows
 
 _NEIGHBOURS = 8
 _STEPS = 800
@@ -17,7 +17,10 @@ def lay_out(anchor_tree: AnchorTree, diffusion_map: DiffusionMap) -> np.ndarray:
     k, rank = anchor_tree.anchors.shape
     if rank <= 2 or k <= 2:
         return np.pad(anchor_tree.anchors[:, :2], ((0, 0), (0, max(2 - rank, 0))))
-    places = diffusion_places(diffusion_map)
+    # On the unit sphere of the slow modes, clusters lie at right angles to each other.
+    places = unit_rows(
+        diffusion_map.modes * np.exp(-diffusion_map.rates / max(diffusion_map.rates[-1], 1e-9))
+    )
     centred = places - places.mean(axis=0)
     start = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -2:]
     points = (start[:, 1] + 1j * start[:, 0]) * 4 / max(start.std(), 1e-12)

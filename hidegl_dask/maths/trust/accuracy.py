@@ -1,0 +1,154 @@
+"""How accurate a result is, judged from its own labels.
+
+Held-out labels are no fair sample: they may be equal by class, or the hard rows that `suggest` chose. But
+they do show how often a given lead in the log-odds is right, and that carries over to all the rows. With
+about one label a class none can be held out, and the result is judged by how firmly the graph holds it.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit, logit
+
+from hidegl_dask.maths.anchoring.anchor_tree import Placement
+from hidegl_dask.maths.anchoring.graph import Graph
+from hidegl_dask.maths.anchoring.labelled import LabelledRows, has_company
+from hidegl_dask.maths.anchoring.offsets import decode
+from hidegl_dask.maths.features.projection import Points
+from hidegl_dask.maths.inference.scores import Scores
+from hidegl_dask.maths.numerics.rows import thinned
+from hidegl_dask.maths.numerics.search import divide, find_nearest
+from hidegl_dask.maths.numerics.sparse import from_rows, multiply
+from hidegl_dask.maths.prior import ODDS_PER_SHARE, DiffusionMap, Prior, estimate_prior
+from hidegl_dask.maths.prior.stiffness import leakage
+from hidegl_dask.maths.trust.calibration import Calibration, calibrate, confidence, root
+from hidegl_dask.maths.trust.novelty import Novelty
+from hidegl_dask.maths.trust.survey import wilson
+
+_SAMPLE_ROWS = 2000
+_FEWEST_ROWS = 20
+_CAUTION = 30
+"""How many held-out labels it takes to move the temperature by a factor of e."""
+_OPTIMISM = 0.25
+"""Held-out labels also chose the guess's weights, which flatters a poor result the most."""
+_BEST_PRECISION = 300
+"""However many labels are held out, the estimate is taken to be no better than a sample of this size."""
+_SIGNS = np.array([-1.85, 0.56, 0.56, -0.62, 0.54])
+"""For the log-odds of being right: a constant, and a weight for each sign in `_untested`. A regression."""
+_MOST_WITNESSES = 4096
+
+
+@dataclass(frozen=True)
+class Result:
+    """What there is to judge."""
+
+    graph: Graph
+    diffusion_map: DiffusionMap
+    places: np.ndarray
+    """As in `Hierarchies`."""
+    labelled: LabelledRows
+    prior: Prior | None
+    """Only the default method has one."""
+    given: np.ndarray
+    """Each anchor's class."""
+
+
+def sample_rows(n_rows: int, labelled: np.ndarray) -> np.ndarray:
+    """Sorted rows from all over the collection, unlabelled unless nearly all have labels."""
+    rows = np.random.default_rng(0).choice(n_rows, min(n_rows, _SAMPLE_ROWS), replace=False)
+    free = np.setdiff1d(rows, labelled)
+    return free if 20 * len(free) > len(rows) else np.sort(rows)
+
+
+def assess(result: Result, scores: Scores, novelty: Novelty, sample: Placement) -> Calibration:
+    """Estimate the accuracy on a `sample` of the rows, and make their mean confidence equal to it."""
+    labelled, anchor_tree = result.labelled, result.graph.anchor_tree
+    sample = sample[sample.present]
+    if len(sample) < _FEWEST_ROWS:
+        # Nearly all the rows are empty, so the anchors stand in for them.
+        anchors = thinned(anchor_tree.anchors, _SAMPLE_ROWS)
+        sample = anchor_tree.place(Points(anchors, np.zeros(len(anchors), np.float32)))
+    odds = scores.of(anchor_tree.z(sample), sample.offsets, scores.columns_of(sample))
+    untested = np.exp(1 - (labelled.clumps.max() + 1) / len(np.unique(labelled.codes)))
+    untested, accuracy = untested * (untested > 0.1), 0.0
+    if untested < 1:
+        tested = (
+            _by_nearest_label(result) if result.prior is None else _by_held_out(result, result.prior, sample)
+        )
+        accuracy += (1 - untested) * tested
+    if untested > 0:
+        accuracy += untested * _untested(result)
+    # An untested result may be wrong in whole clusters, so none of its rows is quite sure.
+    trust = float(1 - untested * (1 - accuracy) / 2)
+    calibration = calibrate(odds, labelled.n_classes, accuracy, trust, anchor_tree.settings.exact)
+    if result.prior is None:
+        return calibration
+    chances = calibration.probabilities(odds, novelty.of(sample), labelled.n_classes)[0]
+    held_out = len(np.unique(labelled.clumps[_tried(result, result.prior)]))
+    trials = held_out * _BEST_PRECISION / (held_out + _BEST_PRECISION)
+    return replace(
+        calibration, accuracy=wilson(np.array(chances.max(axis=1).mean(), float), np.array(trials))
+    )
+
+
+def _tried(result: Result, prior: Prior) -> np.ndarray:
+    return np.flatnonzero(~np.isnan(prior.held_out[:, 0]) & result.labelled.is_row)
+
+
+def _by_held_out(result: Result, prior: Prior, sample: Placement) -> float:
+    """The rows' mean confidence, at the temperature that makes held-out labels as sure as they are right."""
+    labelled, anchor_tree, tried = result.labelled, result.graph.anchor_tree, _tried(result, prior)
+    tried = tried[:: 1 + len(tried) // _SAMPLE_ROWS]
+    # As in the guess, held-out labels stand for their classes' rows, by half.
+    importance = np.sqrt(prior.shares * labelled.evidence.sum() / np.maximum(labelled.counts(), 1e-9))
+    evidence = (labelled.evidence * importance[labelled.codes])[tried]
+    held = np.log(prior.held_out[tried] + np.float32(1e-30))
+    right = prior.held_out_classes[tried, held.argmax(axis=1)] == labelled.codes[tried]
+    temperature = root(
+        lambda value: evidence @ (right - confidence(held / value)) + _CAUTION * np.log(value), 0.2, 20
+    )
+    offsets = decode(sample.offsets, anchor_tree.spread)
+    odds = multiply(anchor_tree.z(sample), prior.guess)
+    odds += prior.columns[sample.nearest[:, 0]].products(offsets, prior.slopes.T)
+    accuracy = float(confidence(ODDS_PER_SHARE / temperature * odds).mean())
+    return accuracy * (1 - _OPTIMISM * (1 - accuracy) ** 2)
+
+
+def _by_nearest_label(result: Result) -> float:
+    """For a method that holds no label out: how often a clump's class is that of the nearest other clump."""
+    labelled = result.labelled
+    labelled = labelled[np.unique(labelled.clumps, return_index=True)[1]].thinned(_MOST_WITNESSES)
+    places = multiply(labelled.weights, result.places)
+    nearest = find_nearest(places, places, 2)[0]
+    other = np.where(nearest[:, 0] == np.arange(len(places)), nearest[:, -1], nearest[:, 0])
+    right = (labelled.codes[other] == labelled.codes)[has_company(labelled.codes, labelled.clumps)]
+    return (right.sum() + 1) / (len(right) + 2)
+
+
+def _untested(result: Result) -> float:
+    """A result is more likely right where it is stable, and where it cuts fewer links than distance would."""
+    graph, labelled, given = result.graph, result.labelled, result.given
+    points = multiply(labelled.weights, graph.anchors) + labelled.offsets
+    by_place, by_features = (
+        labelled.codes[find_nearest(anchors, labels, 1, divide(labels))[0][:, 0]]
+        for anchors, labels in ((result.places, result.places[labelled.nearest]), (graph.anchors, points))
+    )
+    again = by_place if result.prior is None else _from_other_labels(result)
+    agreements = [np.average(other == given, weights=graph.mass) for other in (again, by_place)]
+    cuts = [leakage(graph, classes, labelled.counts() > 0) for classes in (given, by_features)]
+    return float(expit(_SIGNS @ [1, *logit(np.clip(agreements, 0.02, 0.985)), *np.log(np.add(cuts, 0.003))]))
+
+
+def _from_other_labels(result: Result) -> np.ndarray:
+    """The anchors' classes from other labels: one random anchor of each class, as the result has it."""
+    graph = result.graph
+    order = np.argsort(np.random.default_rng(0).exponential(size=len(graph.mass)) / (graph.mass + 1e-12))
+    codes, firsts = np.unique(result.given[order], return_index=True)
+    if len(codes) < 2:
+        return result.given
+    anchors, ones = order[firsts].astype(np.int32), np.ones(len(codes), np.float32)
+    weights = from_rows(anchors[:, None], ones[:, None], len(order))
+    offsets, clumps = np.zeros_like(graph.anchors[anchors]), np.arange(len(codes))
+    others = LabelledRows(weights, anchors, offsets, codes, clumps, ones, result.labelled.n_classes)
+    prior = estimate_prior(graph, result.diffusion_map, others, None)
+    return prior.columns.best(prior.guess)
