@@ -30,7 +30,7 @@ from hidegl_dask.estimators.overview import AnchorMap, Overview, histogram_of, m
 from hidegl_dask.estimators.persistence import SavedModel
 from hidegl_dask.estimators.run import Run
 from hidegl_dask.estimators.settings import MAX_CLASSES, checked, require_below, require_count
-from hidegl_dask.estimators.state import History, Origin, Solution, State, not_fitted
+from hidegl_dask.estimators.state import History, Origin, PlacedExamples, State, not_fitted
 from hidegl_dask.estimators.summary import Summary, summarise
 from hidegl_dask.maths.anchoring.settings import GraphSettings
 from hidegl_dask.passes.windows import map_axes
@@ -76,30 +76,21 @@ class Estimator(ABC):
             origin = inputs.origin_of(X, features)
             settings = replace(settings, context=settings.context and bool(map_axes(origin.row_dims)))
             state = run.resume(checkpoint, features, origin, settings, overwrite)
-            index = replace(state.rows.index, columns=features.index.columns) if state else features.index
+            index = state.rows.index if state else features.index
             labels, outside = self._read_labels(y, examples, index, origin, run)
             run.require_memory(features, labels, settings, state)
 
         if state is None:
             state = pipeline.build_graph(features, origin, settings, run.stage)
             run.checkpoint("saving the graph", self._saved(state))
-        solution = None
         try:
             if labels:
-                state = replace(state, cache=state.rows.kept())
-                solution = _solve(run, state, labels, outside, infer)
+                state = _solved(run, state, labels, outside, infer)
+                run.checkpoint("saving the model", self._saved(state))
         finally:  # Labels that cannot be used must not cost the graph.
-            self._state = state = replace(
-                state,
-                solution=solution,
-                notes=run.notes + (labels.remarks if labels else ()),
-                timings=run.clock.seconds,
-            )
-
-        if solution:
-            run.checkpoint("saving the model", self._saved(state))
-            if run.clock.speaking:
-                run.clock.say(str(self.summary()))
+            self._state = run.finished(state)
+        if labels and run.clock.speaking:
+            run.clock.say(str(self.summary()))
         return self
 
     def relabel(self, y: Any = None, *, examples: Any = None) -> Self:
@@ -109,10 +100,8 @@ class Estimator(ABC):
         labels, outside = self._read_labels(y, examples, state.rows.index, state.structure.origin, run)
         if labels is None:
             raise InputError("relabel needs labels or examples.")
-        solution = _solve(run, state, labels, outside, infer)
-        self._update(
-            state, solution=solution, notes=labels.remarks, timings=state.timings | run.clock.seconds
-        )
+        solution = _solved(run, state, labels, outside, infer).solution
+        self._update(state, solution=solution, notes=run.notes, timings=state.timings | run.clock.seconds)
         return self
 
     def append(self, X: Any, *, warn: bool = True) -> Self:
@@ -126,11 +115,8 @@ class Estimator(ABC):
         run.require_memory(features, labels, state.structure.graph.anchor_tree.settings, state)
         grown = appending.append(state, features, inputs.origin_of(X, features, fewest_rows=1), run.stage)
         if labels:
-            grown = replace(grown, cache=grown.rows.kept())
-            grown = replace(
-                grown, solution=run.solve(pipeline.solve, grown.rows, labels, infer, state.solved.examples)
-            )
-        self._state = replace(grown, timings=run.clock.seconds)
+            grown = _solved(run, grown, labels, state.solved.examples, infer)
+        self._state = run.finished(grown)
         if warn and appending.REBUILD_DUE in grown.structure.origin.appended[-1].notes:
             warnings.warn(appending.REBUILD_DUE, stacklevel=2)
         return self
@@ -421,10 +407,8 @@ class Estimator(ABC):
     def _read_labels(
         self, y: Any, examples: Any, index: RowIndex, origin: Origin, run: Run
     ) -> tuple[Labels | None, Examples | None]:
-        labels, outside = (
-            None if y is None else read_labels(y, index, min_classes=2 if examples is None else 0),
-            None,
-        )
+        labels = None if y is None else read_labels(y, index, min_classes=2 if examples is None else 0)
+        outside = None
         if examples is not None:
             if self._graph_settings().exact:
                 raise InputError("The published methods take no examples. Use HiDeGL's default variant.")
@@ -458,11 +442,14 @@ class Estimator(ABC):
         return [name for name in object.__dir__(self) if name != "feature_names_in_" or hasattr(self, name)]
 
 
-def _solve(
-    run: Run, state: State, labels: Labels, examples: Examples | None, infer: pipeline.Infer
-) -> Solution:
-    placed = run.stage("aligning examples", place, state.rows, examples, labels) if examples else None
-    return run.solve(pipeline.solve, state.rows, labels, infer, placed)
+def _solved(
+    run: Run, state: State, labels: Labels, examples: Examples | PlacedExamples | None, infer: pipeline.Infer
+) -> State:
+    cache = state.rows.kept()
+    if isinstance(examples, Examples):
+        examples = run.stage("aligning examples", place, cache, examples, labels)
+    run.notes += labels.remarks
+    return replace(state, cache=cache, solution=run.solve(pipeline.solve, cache, labels, infer, examples))
 
 
 def restore(saved: SavedModel, *methods: type[Estimator]) -> Any:

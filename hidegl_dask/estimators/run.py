@@ -83,7 +83,7 @@ class Run:
     def resume(
         self, path: Any, features: Features, origin: Origin, settings: GraphSettings, overwrite: bool
     ) -> State | None:
-        """Take up what `path` holds, and return its graph if that is finished."""
+        """Take up what `path` holds, and return its graph, with no labels, if that is finished."""
         if path is None:
             return None
         if origin.fingerprint is None:
@@ -107,7 +107,10 @@ class Run:
         if isinstance(saved, SavedModel):
             grown = ", with all the rows that were appended to it" if saved.origin.appended else ""
             self.notes = (f"Reused the graph in {path}{grown}.",)
-            return saved.state
+            cache = saved.state.rows
+            if not saved.origin.appended:  # Labels may name the features' other columns.
+                cache = replace(cache, index=replace(cache.index, columns=features.index.columns))
+            return replace(saved.state, cache=cache, solution=None)
         self.notes = (f"Resumed from the anchors in {path}.",)
         results = constant(saved.projection), constant(saved.anchor_tree)
         self._results = dict(zip(_SAVED_STAGES, results, strict=True)) | {"seeding anchors": None}
@@ -115,7 +118,12 @@ class Run:
 
     def checkpoint(self, name: str, model: SavedModel) -> None:
         if self._path is not None:
-            self.stage(name, self._save, model)
+            self.stage(name, self._save, replace(model, state=self.finished(model.state)))
+
+    def finished(self, state: State) -> State:
+        """`state` with what this run has to tell of it."""
+        revision = state.revision if self._revision is None else self._revision
+        return replace(state, notes=self.notes, timings=dict(self.clock.seconds), revision=revision)
 
     def _save(self, saved: SavedAnchors | SavedModel) -> None:
         self._revision = persistence.save(self._path, saved, overwrite=True, replaces=self._revision)

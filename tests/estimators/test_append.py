@@ -85,7 +85,7 @@ def test_old_features_are_not_read_and_old_anchors_stay():
 def test_a_graph_without_labels_grows_and_so_does_a_tiny_one():
     X, truth = shuffled_blobs()
     X[50] = np.nan
-    model = HiDeGL().fit(X[:3]).append(X[3:50], warn=False).append(X[50:51]).append(X[51:])
+    model = HiDeGL().fit(X[:3]).append(X[3:50], warn=False).append(X[50:51]).append(X[51:], warn=False)
     assert_array_equal(
         model.relabel(dict(enumerate(truth[:12]))).transduction_, np.where(np.isnan(X[:, 0]), -1, truth)
     )

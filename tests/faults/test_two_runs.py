@@ -49,3 +49,8 @@ def test_a_rebuild_keeps_the_saved_settings():
     outcome = CliRunner().invoke(main, ["build", "moved.npy", "--model", "m.zarr", "--overwrite"])
     assert outcome.exit_code == 0, outcome.output
     assert (load("m.zarr").metric, len(load("m.zarr").anchors_)) == ("standardized", 7)
+
+
+def test_a_model_knows_the_checkpoint_that_it_saved():
+    label("a", "b").relabel({0: "c", 39: "d"}).save("m.zarr", overwrite=True, if_unchanged=True)
+    assert load("m.zarr").classes_.tolist() == ["c", "d"]
