@@ -22,7 +22,7 @@ from hidegl_dask.maths.numerics.registers import DIGIT
 from hidegl_dask.maths.numerics.search import divide, find_nearest
 from hidegl_dask.maths.numerics.solvers import solve
 from hidegl_dask.maths.numerics.sparse import gram, multiply, multiply_transposed, visiting_order
-from hidegl_dask.maths.numerics.threads import using_threads
+from hidegl_dask.maths.numerics.threads import spread_over, using_threads
 
 
 def normal(rng, *shape):
@@ -107,7 +107,7 @@ def test_sparse_products(seed):
     np.testing.assert_allclose(solve(system, right, 1e-12), np.linalg.solve(system.toarray(), right))
 
 
-@pytest.mark.parametrize("width", [1, 7, 8, 9, 16, 17, 24, 25, 70])
+@pytest.mark.parametrize("width", [1, 2, 3, 7, 8, 9, 16, 17, 33, 70])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_product_of_any_width(width, dtype):
     matrix = sparse.random_array((90, 40), density=0.05, format="csr", rng=width)
@@ -202,3 +202,12 @@ def test_rows_may_be_visited_in_any_order():
     np.testing.assert_allclose(multiply_transposed(z, points), z.T @ points, atol=1e-5)
     codes = offsets.encode(points, z, anchors, np.full(20, 2, np.float32))
     assert np.abs(codes - 8 * (points - z @ anchors)).max() < 0.501
+
+
+def test_spread_work_keeps_its_order_and_its_errors():
+    with using_threads(3):
+        assert spread_over(lambda item: spread_over(abs, [-item] * 2), range(50)) == [
+            [i, i] for i in range(50)
+        ]
+        with pytest.raises(ZeroDivisionError):
+            spread_over(lambda item: 1 / item, range(-20, 20))

@@ -21,7 +21,7 @@ from hidegl_dask.maths.inference.scores import Scores, inverse_weights
 from hidegl_dask.maths.inference.walk import Walk
 from hidegl_dask.maths.numerics import solvers
 from hidegl_dask.maths.numerics.solvers import Iterate, column_dots
-from hidegl_dask.maths.numerics.sparse import Matrix, diagonal, gram, multiply, multiply_transposed
+from hidegl_dask.maths.numerics.sparse import Matrix, diagonal, gram, multiply, multiply_transposed, scaled
 from hidegl_dask.maths.prior import Prior
 
 PUBLISHED_FIDELITY = 0.03
@@ -64,7 +64,7 @@ class LSystem:
 
     def row_residuals(self, first: Iterate, state: Iterate) -> np.ndarray:
         """The k x 2c array that Z_u turns into the n-row system's right-hand side and residual."""
-        return self._rounded(self.walk.times(np.hstack([first.residual, state.residual])))
+        return self.walk.times(self._rounded(np.hstack([first.residual, state.residual])))
 
     def relative_residual(self, residuals: np.ndarray, over_all_rows: np.ndarray) -> float:
         """|b - A F| / |b| for the worst class, given the pass `squared_norms(residuals)`."""
@@ -87,13 +87,14 @@ def pose(graph: Graph, walk: Walk, labelled: LabelledRows, fidelity: float, prio
     labelled, shares = (prior.columns.by_column(labelled), prior.guess) if prior else (labelled, None)
     degrees = np.maximum(walk.degrees(graph), 1e-6)
     delta = 2 * degrees + fidelity
-    unlabelled = (graph.overlap - csr_array(gram(labelled.weights))).maximum(0)
-    links = diagonal(delta**-0.5) @ (2 * unlabelled) @ diagonal(delta**-0.5) - walk.inverse
-    links = links - diagonal(links.diagonal())
+    unlabelled = graph.overlap - csr_array(gram(labelled.weights)).sorted_indices()
+    np.maximum(unlabelled.data, 0, out=unlabelled.data)
+    links = scaled(unlabelled, (delta / 2) ** -0.5) - walk.inverse
     # The true matrix turns `degrees` into Z_lᵀ1 + λ2 Z_uᵀΔ⁻¹1. A diagonal that does the same makes the
     # estimate positive definite, and right on the smooth vectors that are slowest to converge.
     held = labelled.mass()
     image = held + fidelity * np.maximum(graph.mass - held, 1e-6) / delta
+    # What `links` has on its own diagonal cancels here.
     estimate = diagonal((image + links @ degrees) / degrees) - links
     tolerance = 1e-8 if graph.anchor_tree.settings.exact else 1e-4
     return LSystem(walk, labelled, fidelity, shares, delta, estimate.astype(np.float32), tolerance)

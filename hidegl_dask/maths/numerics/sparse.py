@@ -42,6 +42,12 @@ def diagonal(values: np.ndarray) -> csr_array:
     return from_rows(np.arange(len(values), dtype=np.int32)[:, None], values[:, None], len(values))
 
 
+def scaled(matrix: csr_array, factors: np.ndarray) -> csr_array:
+    """diag(factors) · matrix · diag(factors). It shares the matrix's indices, and so their order."""
+    values = matrix.data * factors.take(matrix.indices) * factors.repeat(np.diff(matrix.indptr))
+    return csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
+
+
 def multiply(matrix: Matrix, dense: np.ndarray, *plus: tuple[float, np.ndarray]) -> np.ndarray:
     """matrix @ dense, for n x k and k x c, in the precision of `dense`.
 
@@ -52,7 +58,7 @@ def multiply(matrix: Matrix, dense: np.ndarray, *plus: tuple[float, np.ndarray])
     dense, shape = plain(dense), (matrix.shape[0], dense.shape[1])
     out = aligned(shape[0] * shape[1], dense.dtype, fill=None).reshape(shape)
     starts, columns, values = parts(matrix)
-    gather = _gathering(8 if dense.shape[1] < 24 else 16)
+    gather = _gathering(next(lanes for lanes in (1, 2, 4, 8, RUN) if shape[1] <= 2 * lanes or lanes == RUN))
     factors = np.array([factor for factor, _ in plus], dense.dtype)
     one, two = [plain(term, dense.dtype).reshape(shape) for _, term in plus] + [out] * (2 - len(plus))
     spread(
@@ -132,13 +138,7 @@ def _gathering(lanes: int) -> Callable:
         width, number, (one, two) = dense.shape[1], dense.dtype.type, terms
         for i in range(len(out)):
             start, stop = np.uint32(starts[i]), np.uint32(starts[i + 1])
-            for j in range(0, width if width < lanes else 0):
-                total = factors[0] * one[i, j] if len(factors) else number(0)
-                total += factors[1] * two[i, j] if len(factors) > 1 else number(0)
-                for entry in range(start, stop):
-                    total += values[entry] * dense[np.uint32(columns[entry]), j]
-                out[i, j] = total
-            for j in range(0, 0 if width < lanes else width, 2 * lanes):
+            for j in range(0, width, 2 * lanes):
                 first, second, own = min(j, width - lanes), min(j + lanes, width - lanes), i * width
                 left = right = repeat(number(0), lanes)
                 if len(factors):

@@ -1,6 +1,7 @@
 """Who may use which cores. BLAS never threads by itself; a gathering task may spread its own work."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -9,14 +10,14 @@ from functools import cache
 from itertools import pairwise
 from typing import TypeVar
 
-import numpy as np
 import scipy.linalg  # noqa: F401  Loads SciPy's own BLAS, which the controller must find.
 from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 Item = TypeVar("Item")
 
-_threads = ContextVar("threads", default=1)
+_threads: ContextVar[tuple[int, ThreadPoolExecutor | None]] = ContextVar("threads", default=(1, None))
+"""How many this task may use, and the pool that holds all but its own."""
 _controller = cache(ThreadpoolController)
 
 
@@ -65,12 +66,14 @@ _process_limit = _ProcessLimit()
 @contextmanager
 def using_threads(count: int) -> Iterator[None]:
     """Hold BLAS to one thread, and let `spread` use `count`."""
-    token = _threads.set(count)
-    try:
-        with _process_limit, _one_blas_thread() if _limits_each_thread() else nullcontext():
-            yield
-    finally:
-        _threads.reset(token)
+    # A pool starts its threads only when it has work for them.
+    with ThreadPoolExecutor(count - 1) if count > 1 else nullcontext() as pool:
+        token = _threads.set((count, pool))
+        try:
+            with _process_limit, _one_blas_thread() if _limits_each_thread() else nullcontext():
+                yield
+        finally:
+            _threads.reset(token)
 
 
 def spread(work: Callable[[int, int], T], size: int, smallest: int = 1) -> list[T]:
@@ -78,18 +81,32 @@ def spread(work: Callable[[int, int], T], size: int, smallest: int = 1) -> list[
 
     The parts depend on the thread count, so the outcome of `work` must not.
     """
-    parts = max(1, min(_threads.get(), size // smallest))
-    if parts == 1:
-        return [work(0, size)]
-    first, *others = pairwise(np.linspace(0, size, parts + 1).astype(int).tolist())
-    with ThreadPoolExecutor(parts - 1) as pool:
-        running = [pool.submit(using_threads(1)(work), *bounds) for bounds in others]
-        with using_threads(1):
-            own = work(*first)
-        return [own, *(part.result() for part in running)]
+    parts = max(1, min(_threads.get()[0], size // smallest))
+    bounds = list(pairwise(size * part // parts for part in range(parts + 1)))
+    return spread_over(lambda part: work(*part), bounds)
 
 
 def spread_over(work: Callable[[Item], T], items: Sequence[Item]) -> list[T]:
-    """`work` for each item, likewise."""
-    parts = spread(lambda start, stop: [work(item) for item in items[start:stop]], len(items))
-    return [result for part in parts for result in part]
+    """`work` for each item, likewise. A thread takes the next item whenever it is free."""
+    count, pool = _threads.get()
+    if pool is None or len(items) < 2:
+        return [work(item) for item in items]
+    waiting, results = deque(enumerate(items)), {}
+
+    def drain() -> None:
+        with using_threads(1):
+            while True:
+                try:
+                    place, item = waiting.popleft()
+                except IndexError:
+                    return
+                results[place] = work(item)
+
+    helpers = [pool.submit(drain) for _ in range(min(count, len(items)) - 1)]
+    try:
+        drain()
+    finally:
+        waiting.clear()
+        for helper in helpers:
+            helper.result()
+    return [results[place] for place in range(len(items))]

@@ -9,7 +9,7 @@ from hidegl_dask.maths.anchoring.graph import Graph
 from hidegl_dask.maths.features.scaling import is_tame
 from hidegl_dask.maths.numerics.pruning import strongest
 from hidegl_dask.maths.numerics.search import squared_lengths
-from hidegl_dask.maths.numerics.sparse import diagonal
+from hidegl_dask.maths.numerics.sparse import diagonal, scaled
 from hidegl_dask.maths.numerics.threads import spread_over
 from hidegl_dask.maths.prior.modes import slowest_modes
 
@@ -52,11 +52,11 @@ def build_diffusion_map(graph: Graph) -> DiffusionMap:
 
 def _sharpened(graph: Graph, mass: np.ndarray) -> csr_array:
     """ZᵀZ with its faint and its long links weakened, since those are the ones that cross between classes."""
-    links = _scaled(graph.overlap, mass**-0.5)
+    links = scaled(graph.overlap, mass**-0.5)
     links.data[links.indices == np.arange(len(mass), dtype=np.int32).repeat(np.diff(links.indptr))] = 0
     links = strongest(links, LINKS)
     links.data **= np.clip(SHARPNESS + SHARPNESS_PER_DOUBLING * np.log2(mass.mean()), SHARPNESS, 2)
-    links = _scaled(links.maximum(links.T), mass**0.5)
+    links = scaled(links.maximum(links.T), mass**0.5)
     floor = TREE_SHARE * (np.median(links.sum(axis=1)) + 1e-9 * mass.mean())
     links = (links + floor * (graph.tree + diagonal(np.ones_like(mass)))).tocoo()
     lengths = _lengths(_evened(graph.anchors), links.row, links.col)
@@ -78,8 +78,3 @@ def _lengths(points: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.nda
     return np.concatenate(
         spread_over(lambda at: squared_lengths(points.take(starts[at], 0) - points.take(ends[at], 0)), parts)
     )
-
-
-def _scaled(links: csr_array, factors: np.ndarray) -> csr_array:
-    values = links.data * factors.take(links.indices) * factors.repeat(np.diff(links.indptr))
-    return csr_array((values, links.indices, links.indptr), links.shape)
