@@ -21,6 +21,7 @@ from hidegl_dask.maths.anchoring.labelled import LabelledRows, evidence_of
 from hidegl_dask.maths.anchoring.offsets import decode
 from hidegl_dask.maths.anchoring.settings import GraphSettings
 from hidegl_dask.maths.context import Context
+from hidegl_dask.maths.context.polygons import weigh_polygons
 from hidegl_dask.maths.features.projection import Points, Projection
 from hidegl_dask.maths.inference.l_system import PUBLISHED_FIDELITY, pose, with_prior
 from hidegl_dask.maths.inference.scores import Scores, anchor_classes
@@ -115,7 +116,7 @@ def labelled_rows(
     anchor_tree, placement = structure.graph.anchor_tree, placement[placement.present]
     codes = known.codes
     clumps = clumps_of(structure, placement, known) if len(codes) else codes
-    evidence = evidence_of(clumps)
+    evidence = weigh_polygons(evidence_of(clumps), codes, known.clumps)
     if examples and len(outside := examples.points):
         points = Points(outside.coordinates, np.zeros(len(outside), np.float32))
         placement = placement.followed_by(anchor_tree.place(points))

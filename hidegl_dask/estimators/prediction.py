@@ -57,7 +57,13 @@ def accuracy_of(state: State, features: Features, y: Any, sample_weight: Any) ->
 def results_for(state: State, features: Features) -> Results:
     classifier, placements = constant(state.classifier), _place(state.structure, features)
     return Results(
-        placements, features.index, classifier, state.solved.classes, NONE_KNOWN, may_have_gaps=True
+        placements,
+        features.index,
+        classifier,
+        state.solved.classes,
+        NONE_KNOWN,
+        may_have_gaps=True,
+        context=state.structure.projection.context,
     )
 
 

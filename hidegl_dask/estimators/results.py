@@ -9,10 +9,15 @@ from typing import Any
 import numpy as np
 from dask.delayed import Delayed
 
+from hidegl_dask.maths.context import Context
+from hidegl_dask.maths.context.voting import holds_vote
 from hidegl_dask.maths.trust.classifier import Classifier, Columns, Known
+from hidegl_dask.passes import voting
 from hidegl_dask.passes.batches import Batches
 from hidegl_dask.passes.classifying import Tally, classify, lazy_array, narrow_sizes, tally
+from hidegl_dask.passes.context import Pixels
 from hidegl_dask.passes.tasks import fetch, is_gone, keep, task
+from hidegl_dask.passes.windows import map_axes
 from hidegl_dask.reading import RowIndex
 from hidegl_dask.writing import write_result
 from hidegl_dask.writing.data_frames import data_frame
@@ -29,6 +34,7 @@ class Results:
     known: Known
     may_have_gaps: bool
     """Whether some row may have no features. A lazy array must know its type beforehand."""
+    context: Context | None
     _kept: Sequence[Delayed] = ()
 
     def labels(self) -> Any:
@@ -43,6 +49,9 @@ class Results:
         return as_array(self.column(name, now=not self.index.lazy), self.index, np.float32)
 
     def probabilities(self) -> Any:
+        if voted := self._voted():
+            blocks = [task(voting.probabilities, block) for block in voted]
+            return as_array(blocks, self.index, np.float32, classes=self.classes)
         sizes = narrow_sizes(self.index.sizes, len(self.classes))
         return as_array(
             self._classify(Classifier.probabilities, sizes), self.index, np.float32, sizes, self.classes
@@ -76,9 +85,7 @@ class Results:
     ) -> tuple[Tally, list[str]]:
         """Also the names of the files that hold the classes."""
         if min_confidence or runners_up:
-            verdicts: Sequence[Delayed] = keep(
-                self._classify(Classifier.verdicts, self.index.sizes, min_confidence, runners_up)
-            )
+            verdicts: Sequence[Delayed] = keep(self._verdicts(min_confidence, runners_up))
         else:
             verdicts = self.verdicts()
         files = write_result(
@@ -88,7 +95,20 @@ class Results:
 
     @cached_property
     def _lazy_verdicts(self) -> list[Delayed]:
-        return self._classify(Classifier.verdicts, self.index.sizes)
+        return self._verdicts()
+
+    def _verdicts(self, *options: Any) -> list[Delayed]:
+        if voted := self._voted():
+            return [task(voting.verdicts, block, *options) for block in voted]
+        return self._classify(Classifier.verdicts, self.index.sizes, *options)
+
+    def _voted(self) -> list[Delayed]:
+        """Nothing, unless the rows are pixels whose neighbours have a say."""
+        index, axes = self.index, map_axes(self.index.dims)
+        if not (axes and self.context and holds_vote(self.context, len(self.classes))):
+            return []
+        ballots = self._classify(voting.ballots, index.sizes)
+        return voting.counted(Pixels(ballots, index.sizes, index.tiles, axes), self.context)
 
     def _classify(self, function: Callable, sizes: Sequence[int], *options: Any) -> list[Delayed]:
         return classify(function, self.placements, sizes, self.classifier, self.known, *options)

@@ -47,7 +47,7 @@ KEYS: dict[type, str] = {
     FeatureSchema: "axes row_dims nodata chosen",
     Axis: "name size labels kind",
     Projection: "cleaning scaling prototypes axes depth logarithms context metric",
-    Context: "axes steps edge side line spot",
+    Context: "axes steps edge side line spot kinship",
     Cleaning: "offset bounds",
     Scaling: "gain unit_length centre scales unit",
     PrincipalAxes: "principal folding unusual",

@@ -183,7 +183,7 @@ class State:
         if not self._results:
             has_gaps = self.structure.graph.n_rows < rows.index.n_rows
             parts = rows.placements, rows.index, constant(self.classifier), solution.classes, solution.known
-            self._results.append(Results(*parts, has_gaps))
+            self._results.append(Results(*parts, has_gaps, self.structure.projection.context))
         return self._results[0]
 
 

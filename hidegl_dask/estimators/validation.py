@@ -22,6 +22,7 @@ from hidegl_dask.maths.trust.survey import Sample
 from hidegl_dask.passes.spilling import identity
 from hidegl_dask.passes.tasks import constant, fetch, gathered, task
 from hidegl_dask.reading import Labels, match_classes
+from hidegl_dask.storage.row_index import take
 
 Predictions = dict[str, np.ndarray]
 """Class codes by method."""
@@ -117,9 +118,8 @@ def against(state: State, test: Labels) -> Evaluation:
 
     distinct, which = np.unique(scored, return_inverse=True)
     places = cache.placements.take(known.rows), cache.placements.take(distinct)
-    ((ours, others),) = fetch(
-        gathered(_predict, cache.structure, state.results.classifier, known.codes, *places)
-    )
+    (others,) = fetch(gathered(_baselines, cache.structure, len(solution.classes), known.codes, *places))
+    ours = take(state.results.column("label"), cache.index.sizes, distinct, np.int32)
     truth = recoded[test.codes[np.searchsorted(test.rows, scored)]]
     baselines = {
         name: Score(classes, truth, each[which], sample, Census(census.labelled))
@@ -183,15 +183,14 @@ def _baselines_by_fold(
     return predictions
 
 
-def _predict(
-    structure: Structure, classifier: Classifier, codes: np.ndarray, seen: Placement, unseen: Placement
-) -> tuple[np.ndarray, Predictions]:
+def _baselines(
+    structure: Structure, n_classes: int, codes: np.ndarray, seen: Placement, unseen: Placement
+) -> Predictions:
     if not seen.present.any():
-        return classifier.verdicts(unseen)["label"], {}
+        return {}
     points, queries = map(structure.graph.anchor_tree.points, (seen[seen.present], unseen))
-    methods = baselines_for(len(codes), classifier.n_classes)
-    others = {name: method(points, codes[seen.present], queries) for name, method in methods.items()}
-    return classifier.verdicts(unseen)["label"], others
+    methods = baselines_for(len(codes), n_classes)
+    return {name: method(points, codes[seen.present], queries) for name, method in methods.items()}
 
 
 def _sizes(state: State, n_classes: int) -> np.ndarray:

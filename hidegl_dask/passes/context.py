@@ -1,6 +1,6 @@
 """Context on the workers: patches of a scene fit it, and then it is applied window by window with a halo."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
@@ -16,6 +16,8 @@ from hidegl_dask.passes.partition import regular
 from hidegl_dask.passes.projecting import sample_projection
 from hidegl_dask.passes.tasks import fetch, field, gathered, sealed, task
 from hidegl_dask.passes.windows import WINDOW_SIDE, Box, Layout, block_layout, regroup, shape_of, tile_boxes
+
+OnWindow = Callable[[np.ndarray], np.ndarray]
 
 _MOST_BANDS = 256
 _PATCH_SIDE = 64
@@ -57,18 +59,22 @@ def sample_with_context(pixels: Pixels, n_features: int, settings: GraphSettings
 
 def project_in_context(pixels: Pixels, projection: Delayed, context: Context) -> Batches:
     """Batches of `Points`, not yet computed. They do not depend on how the scene is cut into blocks."""
+    projected = replace(pixels, blocks=[task(_projected, projection, block) for block in pixels.blocks])
+    blocks = in_windows(projected, "context", context.apply, context.halo)
+    return in_batches([task(_as_points, block) for block in blocks], pixels.sizes, 4 * (context.rank + 1))
+
+
+def in_windows(pixels: Pixels, name: str, function: OnWindow, halo: int) -> list[Delayed]:
+    """The same blocks again, after a function that takes a window with its halo and returns it without."""
     small_maps = WINDOW_SIDE**2 // prod(pixels.shape[axis] for axis in pixels.map_axes)
     steps = pixels.along_axes(WINDOW_SIDE, max(1, small_maps // 4) if len(pixels.tiles) == 3 else 1)
-    windows = tile_boxes(list(map(regular, pixels.shape, steps)))
-    grown = [_grown(box, pixels.along_axes(context.halo, 0)) for box in windows]
-
-    layout, projected = pixels.layout, [task(_projected, projection, block) for block in pixels.blocks]
-    smoothed = [
-        sealed("context", _smoothed, shape_of(box), pixels.map_axes, context, rows)
-        for box, rows in zip(grown, regroup(projected, layout, [[box] for box in grown]), strict=True)
+    layout, windows = pixels.layout, tile_boxes(list(map(regular, pixels.shape, steps)))
+    grown = [_grown(box, pixels.along_axes(halo, 0)) for box in windows]
+    done = [
+        sealed(name, _on_each_map, function, shape_of(box), pixels.map_axes, rows)
+        for box, rows in zip(grown, regroup(pixels.blocks, layout, [[box] for box in grown]), strict=True)
     ]
-    blocks = regroup(smoothed, [[box] for box in windows], layout)
-    return in_batches([task(_as_points, block) for block in blocks], pixels.sizes, 4 * (context.rank + 1))
+    return regroup(done, [[box] for box in windows], layout)
 
 
 def _patches(pixels: Pixels, projection: Delayed) -> list[Delayed]:
@@ -110,13 +116,13 @@ def _fit(projection: Projection, rank: Rank, *patches: np.ndarray) -> Projection
     return replace(projection, context=fit_context(squares, MOST_COMPONENTS if rank == "auto" else rank))
 
 
-def _smoothed(
-    shape: tuple[int, ...], axes: tuple[int, int], context: Context, rows: np.ndarray
+def _on_each_map(
+    function: OnWindow, shape: tuple[int, ...], axes: tuple[int, int], rows: np.ndarray
 ) -> np.ndarray:
     maps = np.moveaxis(rows.reshape(*shape, -1), axes, (-3, -2))
-    done = np.stack([context.apply(maps[place]) for place in np.ndindex(maps.shape[:-3])])
+    done = np.stack([function(maps[place]) for place in np.ndindex(maps.shape[:-3])])
     done = np.moveaxis(done.reshape(*maps.shape[:-3], *done.shape[1:]), (-3, -2), axes)
-    return done.reshape(-1, rows.shape[1])
+    return done.reshape(-1, done.shape[-1])
 
 
 def _as_points(rows: np.ndarray) -> Points:

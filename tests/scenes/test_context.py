@@ -8,7 +8,9 @@ from scipy.ndimage import maximum_filter, minimum_filter
 
 from hidegl_dask import HiDeGL, InputError, Source, load
 from hidegl_dask.maths.context import Context, fit_context
+from hidegl_dask.maths.context.polygons import weigh_polygons
 from hidegl_dask.maths.context.smoothing import Image
+from hidegl_dask.maths.context.voting import vote
 from hidegl_dask.passes import context as passes
 from hidegl_dask.passes.partition import block_sizes, split
 from hidegl_dask.passes.tasks import constant, fetch
@@ -97,6 +99,30 @@ def test_context_finds_the_few_bands_that_tell_fields_apart():
     assert (HiDeGL().fit(cube, LABELS).transduction_ == TRUTH).mean() > 0.93
 
 
+def test_the_vote_settles_doubtful_pixels_but_not_sure_or_distinct_ones():
+    context = Context(np.eye(1), 80, edge=1, side=1, line=1, spot=1, kinship=1)
+    window = np.tile(np.float32([0, 0.8, 0.2]), (20, 40, 1))
+    window[10, 6], window[10, 16], window[10, 26] = (0, 0.4, 0.6), (0, 0, 1), (3, 0.4, 0.6)
+    window[8, 5] = np.nan
+    voted = vote(context, window)
+    assert voted[6, [2, 12, 22]].argmax(-1).tolist() == [0, 1, 1]
+    assert np.isnan(voted).sum() == 2 and np.allclose(np.delete(voted, 4, axis=0).sum(-1), 1)
+
+
+def test_classes_probabilities_and_scores_agree_after_the_vote(model):
+    classes, probabilities = model.transduction_.values, model.label_distributions_.values
+    np.testing.assert_array_equal(probabilities.argmax(-1), classes)
+    np.testing.assert_array_equal(probabilities.max(-1), model.confidence_)
+    assert all(classes.flat[at] == code for at, code in LABELS.items())
+    assert model.evaluate(classes, warn=False).accuracy == 1
+
+
+def test_polygons_count_by_their_areas():
+    drawn = np.repeat([0, 1, 2, 3, 4], [60, 20, 15, 5, 1])
+    weights = weigh_polygons(np.ones(101), np.array([0, 1, 1, 2, 3])[drawn], drawn)
+    np.testing.assert_allclose(np.bincount(drawn, weights), [2.4, 0.8, 0.6, 1, 1], rtol=1e-6)
+
+
 def test_sharp_edges_stay_sharp_in_a_small_scene():
     truth = np.arange(10)[:, None] // 5 + np.zeros(20, int)
     model = HiDeGL().fit(cube_of(truth, contrast=30), {0: 0, 100: 1})
@@ -111,7 +137,7 @@ def test_the_switch_is_checked_and_the_published_variants_have_no_context():
 
 @pytest.mark.parametrize("steps", [1, 7, 80])
 def test_nothing_beyond_the_halo_has_any_effect(steps):
-    context = Context(np.eye(3), steps, edge=9.0, side=0.5, line=1.0, spot=8.0)
+    context = Context(np.eye(3), steps, edge=9.0, side=0.5, line=1.0, spot=8.0, kinship=1.0)
     window = np.random.default_rng(0).normal(size=(100, 110, 3)).astype(np.float32)
     window[45:48, 50:70] = np.nan
     np.testing.assert_allclose(

@@ -51,7 +51,9 @@ def fit_context(patches: Sequence[np.ndarray], rank: int | None) -> Context | No
     line = 2 * _typical((own - fields).T[present], 0.8)
     restore(fields, own, line)
     spot = 2 * _typical((image.values - fields).T[present], 0.8)
-    return Context(axes, steps, edge, side, line, spot)
+    restore(fields, image.values, spot)
+    smoothed = np.where(present, fields, np.nan).T.reshape(-1, image.width, len(fields))
+    return Context(axes, steps, edge, side, line, spot, 3 * _typical(_differences([smoothed], 2), 0.8))
 
 
 def _differences(patches: Sequence[np.ndarray], lag: int) -> np.ndarray:
@@ -96,7 +98,7 @@ def _steps(patches: Sequence[np.ndarray]) -> int:
     apart = [_differences(patches, lag) for lag in _LAGS]
     alike = np.array([1 - (each**2).sum() / (2 * len(each)) if len(each) else 0 for each in apart])
     reach = np.interp(-alike[0] / 2, -np.minimum.accumulate(alike), _LAGS)
-    return int(np.clip(_MOST_STEPS * ((reach - 1) / (_LAGS[-1] - 1)) ** 2, 1, _MOST_STEPS))
+    return int(np.clip(_MOST_STEPS * (max(reach - 2, 0) / (_LAGS[-1] - 2)) ** 2, 1, _MOST_STEPS))
 
 
 def _typical(differences: np.ndarray, quantile: float) -> float:

@@ -12,10 +12,12 @@ import numpy as np
 
 from hidegl_dask.maths.numerics.compiled import kernel
 
+RUN = 1024
+"""Pixels that a kernel takes at a time, to stay in the cache."""
+
 _STAYING = 0.5
 """The walk's weight on staying, beside up to 1 for each of four neighbours."""
 _LINE_REACH = 2
-_RUN = 1024
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Context:
     """A line this far from its field gets half of the difference back."""
     spot: float
     """Likewise a single pixel."""
+    kinship: float
+    """In the vote that follows the solve, a neighbour this far away counts half."""
 
     @property
     def rank(self) -> int:
@@ -105,7 +109,7 @@ class Image:
 
     def _crossing(self, shift: int, edge: float) -> np.ndarray:
         distances = np.zeros_like(self.present)
-        _add_distances(self.values, self.values, 0, shift, distances[:-shift])
+        add_distances(self.values, self.values, 0, shift, distances[:-shift])
         # The floor keeps the products clear of subnormal numbers, which are slow.
         weights = np.exp(np.maximum(distances / np.float32(-edge), -25))
         return weights * self.present * np.roll(self.present, -shift)
@@ -146,7 +150,7 @@ def _interleave(planes: np.ndarray, halo: int, tile: np.ndarray) -> None:
 
 
 @kernel
-def _add_distances(a: np.ndarray, b: np.ndarray, start: int, shift: int, out: np.ndarray) -> None:
+def add_distances(a: np.ndarray, b: np.ndarray, start: int, shift: int, out: np.ndarray) -> None:
     """out[i] += |a[:, start + i] - b[:, start + i + shift]|²"""
     for k in range(len(a)):
         here, there = a[k, start:], b[k, start + shift :]
@@ -187,10 +191,10 @@ def _walk(
 def _add_line_means(residuals: np.ndarray, width: int, out: np.ndarray) -> None:
     """Add the mean m of five residuals in a row, column or diagonal: that of the greatest m·(m + 2r)."""
     rank, n = residuals.shape
-    means = np.empty((rank, _RUN), np.float32)
+    means = np.empty((rank, RUN), np.float32)
     margin = _LINE_REACH * (width + 1)
-    for start in range(margin, n - margin, _RUN):
-        size = min(_RUN, n - margin - start)
+    for start in range(margin, n - margin, RUN):
+        size = min(RUN, n - margin - start)
         best, chosen = np.full(size, -np.inf, np.float32), np.zeros((rank, size), np.float32)
         for step in (1, width, width + 1, width - 1):
             score = np.zeros(size, np.float32)
@@ -219,15 +223,15 @@ def _side(
     """Σ w fields[i + shift] / Σ w, with w = (1 + (d - least d) / 4 side)⁻⁴ and d = |own[i] - that field|²."""
     rank, n = fields.shape
     one, slope = np.float32(1), np.float32(0.25 / side)
-    for start in range(shifts[-1], n - shifts[-1], _RUN):
-        size = min(_RUN, n - shifts[-1] - start)
+    for start in range(shifts[-1], n - shifts[-1], RUN):
+        size = min(RUN, n - shifts[-1] - start)
         weights = np.empty((len(shifts), size), np.float32)
         least, total = np.full(size, np.inf, np.float32), np.zeros(size, np.float32)
         for j, shift in enumerate(shifts):
             d, there = weights[j], present[start + shift :]
             for i in range(size):
                 d[i] = (one - there[i]) * np.float32(1e30)
-            _add_distances(own, fields, start, shift, d)
+            add_distances(own, fields, start, shift, d)
             least = np.minimum(least, d)
         for j in range(len(shifts)):
             w = weights[j]
@@ -247,7 +251,7 @@ def _side(
 def restore(fields: np.ndarray, own: np.ndarray, far: float) -> None:
     """fields += (own - fields) t / (1 + t), with t = (|own - fields|² / far)⁴"""
     share = np.zeros(fields.shape[1], np.float32)
-    _add_distances(own, fields, 0, 0, share)
+    add_distances(own, fields, 0, 0, share)
     for i in range(len(share)):
         ratio = min(share[i] / np.float32(far), np.float32(1e3))
         share[i] = np.float32(1) - np.float32(1) / (np.float32(1) + (ratio * ratio) * (ratio * ratio))

@@ -35,7 +35,7 @@ NONE_KNOWN = Known(np.zeros(0, np.int64), np.zeros(0, np.int64))
 
 
 @dataclass(frozen=True)
-class _Chances:
+class Chances:
     """The probabilities of some rows' classes."""
 
     values: np.ndarray
@@ -44,12 +44,19 @@ class _Chances:
     rest: np.ndarray
     """The chance of each class that is no candidate."""
 
-    def in_full(self, n_classes: int) -> "_Chances":
+    def in_full(self, n_classes: int) -> "Chances":
         if self.candidates is None:
             return self
         values = np.repeat(self.rest[:, None], n_classes, axis=1)
         np.put_along_axis(values, self.candidates, self.values, axis=1)
-        return _Chances(values, None, self.rest)
+        return Chances(values, None, self.rest)
+
+    def verdicts(self, novelty: np.ndarray, min_confidence: float, runners_up: int) -> Columns:
+        columns = self.take_best("") | {"novelty": novelty}
+        columns["label"][columns["confidence"] < min_confidence] = -1
+        for place in range(2, 2 + runners_up):
+            columns |= self.take_best(f"_{place}")
+        return columns
 
     def take_best(self, suffix: str) -> Columns:
         """Each row's likeliest class and its probability, which is then struck out."""
@@ -85,15 +92,11 @@ class Classifier:
         in_full = runners_up >= width
         for chances, novelty in self._tiles(placement, known, self.n_classes if in_full else width):
             chances = chances.in_full(self.n_classes) if in_full else chances
-            tile = chances.take_best("") | {"novelty": novelty}
-            tile["label"][tile["confidence"] < min_confidence] = -1
-            for place in range(2, 2 + min(runners_up, self.n_classes - 1)):
-                tile |= chances.take_best(f"_{place}")
-            tiles.append(tile)
+            tiles.append(chances.verdicts(novelty, min_confidence, min(runners_up, self.n_classes - 1)))
         columns = {name: np.concatenate([tile[name] for tile in tiles]) for name in tiles[0]}
         return columns | {"anchor": placement.nearest[:, 0].copy()}
 
-    def _tiles(self, placement: Placement, known: Known, width: int) -> Iterator[tuple[_Chances, np.ndarray]]:
+    def _tiles(self, placement: Placement, known: Known, width: int) -> Iterator[tuple[Chances, np.ndarray]]:
         for rows, z in self.anchor_tree.tiles(placement, width):
             tile, given = placement[rows], known.within(rows.start, rows.stop)
             columns, candidates, places = self.scores.columns_of(tile), None, given.codes
@@ -106,4 +109,4 @@ class Classifier:
             values[~tile.present] = rest[~tile.present] = np.nan
             values[given.rows] = rest[given.rows] = 0
             values[given.rows, places] = 1
-            yield _Chances(values, candidates, rest), novelty
+            yield Chances(values, candidates, rest), novelty
