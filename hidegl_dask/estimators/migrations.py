@@ -153,7 +153,8 @@ def _schema(n_features: int, names: Any, row_dims: Any, is_stored: bool) -> Feat
     """Release 0.2.0 applied a scale_factor only to cubes in a store."""
     was_unpacked = is_stored and tuple(row_dims) != ("row",)
     axis = Axis(_OLD_AXIS, n_features, names and tuple(names))
-    return FeatureSchema((axis,), tuple(row_dims), chosen={} if was_unpacked else {"values": "as stored"})
+    chosen = {"embeddings": "as stored"} | ({} if was_unpacked else {"values": "as stored"})
+    return FeatureSchema((axis,), tuple(row_dims), chosen=chosen)
 
 
 def _anchor_tree(backbone: Record) -> Record:
