@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from io import FileIO
 from itertools import product, takewhile
@@ -33,6 +33,7 @@ class Node:
     item: Any
     top: Any
     root: Location | None  # of `top`; none for a store in memory
+    opened: dict[str, "Node | None"] = field(default_factory=dict)  # by path, since each costs requests
 
     def __str__(self) -> str:
         return str(self.root / self.item.path) if self.root else "The store"
@@ -44,21 +45,22 @@ class Node:
     @property
     def dims(self) -> tuple[str, ...]:
         """The names of an array's dimensions, if all have one."""
-        names = getattr(self.item.metadata, "dimension_names", None) or self.item.attrs.get(
-            "_ARRAY_DIMENSIONS"
-        )
+        metadata = self.item.metadata
+        names = getattr(metadata, "dimension_names", None) or metadata.attributes.get("_ARRAY_DIMENSIONS")
         return tuple(names) if names and all(names) else ()
 
-    @cached_property
+    @property
     def parent(self) -> "Node | None":
-        if not self.item.path:
-            return None
-        above = self.item.path.rpartition("/")[0]
-        return Node(self.top[above] if above else self.top, self.top, self.root)
+        return self._at(self.item.path.rpartition("/")[0]) if self.item.path else None
 
     def get(self, path: str) -> "Node | None":
-        item = self.item.get(path) if self.is_group else None
-        return None if item is None else Node(item, self.top, self.root)
+        return self._at(f"{self.item.path}/{path}".strip("/")) if self.is_group else None
+
+    def _at(self, path: str) -> "Node | None":
+        if path not in self.opened:
+            item = self.top.get(path) if path else self.top
+            self.opened[path] = None if item is None else Node(item, self.top, self.root, self.opened)
+        return self.opened[path]
 
     def __getitem__(self, path: str) -> "Node":
         if node := self.get(path) if path else self:
@@ -75,6 +77,10 @@ class Node:
         if not names:  # a web server need not list its folders
             summarised: Any = zarr.open_group(self.top.store, mode="r")
             names = sorted(summarised[self.item.path] if self.item.path else summarised)
+        if not names:  # nor summarise them, and then an array that was named leads to its coordinates
+            named = [node for node in self.opened.copy().values() if node and node.parent is self]
+            names = sorted({name for node in named for name in (node.item.basename, *node.dims)})
+        names = [name for name in names if not name.startswith(".") and name != "zarr.json"]
         found = zip(names, self.root.map(self.get, names), strict=True)
         return {name: node for name, node in found if node}
 
@@ -137,24 +143,29 @@ class StoredArray:
     def __init__(self, array: Any, root: Location | None):
         self.shape, self.dtype, self.ndim = array.shape, array.dtype, array.ndim
         self._metadata, self._file_shape = array.metadata, array.shards or array.chunks
-        self._in_memory, self.snapshot = None if root else array, None
+        self._in_memory: Any = None if root else array
+        self._place = root and root / array.path
         self._metadata_key = ".zarray" if array.metadata.zarr_format == 2 else "zarr.json"
-        if root:
-            place = root / array.path
-            stamps = {} if place.is_web else place.files()
-            if self._metadata_key not in stamps:  # it may be read, but not listed
-                stamps = place.stamps([self._metadata_key, *self._keys(())])
-            self.snapshot = Snapshot(place, stamps)
+
+    @cached_property
+    def snapshot(self) -> Snapshot | None:
+        """Taken at first use, so that the arrays beside the features are never listed."""
+        if (place := self._place) is None:
+            return None
+        stamps = {} if place.is_web else place.files()
+        if self._metadata_key not in stamps:  # it may be read, but not listed
+            stamps = place.stamps([self._metadata_key, *self._keys(())])
+        return Snapshot(place, stamps)
 
     def rows(self, start: int, stop: int) -> Callable[[], np.ndarray]:
         """A read of these rows, which carries no more than it needs."""
-        part, selection = copy.copy(self), (slice(start, stop),)
-        part.snapshot = self.snapshot and self.snapshot.of([self._metadata_key, *self._keys(selection)])
+        whole, part, selection = self.snapshot, copy.copy(self), (slice(start, stop),)
+        part.snapshot = whole and whole.of([self._metadata_key, *self._keys(selection)])
         return lambda: part[selection]
 
     def __getitem__(self, selection: tuple[slice, ...]) -> np.ndarray:
         if self.snapshot is None:
-            return np.asarray(self._in_memory[selection])  # type: ignore[index]
+            return np.asarray(self._in_memory[selection])
         place = self.snapshot.location
         try:
             return place.attempt(lambda: self._read(place, selection))

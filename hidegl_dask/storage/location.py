@@ -55,7 +55,7 @@ class Location:
 
     def parents(self) -> Iterator["Location"]:
         """The folders above, nearest first, up to the bucket, host or zip."""
-        if re.search(r"[^/]/[^/]", self.url.rpartition("://")[2]):
+        if re.search(r"[^/][/\\][^/]", self.url.rpartition("://")[2]):
             yield self.parent
             yield from self.parent.parents()
 

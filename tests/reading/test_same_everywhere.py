@@ -182,3 +182,9 @@ def test_a_store_on_a_server_that_lists_nothing_is_read_and_watched(places):
     with pytest.raises(InputError, match="gone missing"):
         matrix(features)
     assert open_features(url).notes()[0].startswith("4 rows")
+
+
+def test_a_cube_is_found_by_its_name_where_nothing_lists_it(places):
+    cube = xr.DataArray(np.ones((2, 3, 2)), {"band": ["r", "n"]}, ("y", "x", "band"), "dn")
+    cube.to_zarr(places.root / "unlisted-cube", consolidated=False)
+    assert open_features(f"{places.url}/unlisted-cube/dn").feature_names == ("r", "n")

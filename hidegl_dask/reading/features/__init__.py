@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,7 @@ def open_features(
         load_bytes,
         nodata,
         fitted,
-        lambda: label_raster(labels),
+        cache(lambda: label_raster(labels)),
         not_features,
         label_paths(labels),
         are_on_map(labels),
