@@ -113,7 +113,9 @@ def _aligned(
     structure: Structure, points: Points, codes: np.ndarray, labels: Labels, placement: Placement
 ) -> LabelledPoints:
     def at_full_strength(coordinates: np.ndarray, codes: np.ndarray, present: np.ndarray) -> LabelledPoints:
-        return LabelledPoints(coordinates, codes, np.ones(len(codes), np.float32))[present]
+        return LabelledPoints(coordinates, codes, np.ones(len(codes), np.float32), np.arange(len(codes)))[
+            present
+        ]
 
     if not points.present.any():
         raise InputError("None of the examples has any features.")
@@ -121,7 +123,9 @@ def _aligned(
     rows = graph.anchor_tree.points(placement) if len(placement) else graph.anchors[:0]
     real = at_full_strength(rows, labels.codes, placement.present)
     examples = at_full_strength(points.coordinates, codes, points.present)
-    placed = align(examples, real, len(labels.classes), structure.projection, graph)
+    placed = align(
+        examples, real, len(labels.classes), structure.projection, graph, structure.diffusion_map.walk
+    )
     if len(placed) + len(real) == 0:
         raise InputError("No rows resemble any of the examples. Were their features made in the same way?")
     return placed

@@ -121,7 +121,7 @@ def labelled_rows(
         points = Points(outside.coordinates, np.zeros(len(outside), np.float32))
         placement = placement.followed_by(anchor_tree.place(points))
         codes, evidence = np.r_[codes, outside.codes], np.r_[evidence, outside.strength.astype(np.float32)]
-        clumps = np.r_[clumps, clumps.max(initial=-1) + 1 + np.arange(len(outside))]
+        clumps = np.r_[clumps, clumps.max(initial=-1) + 1 + np.unique(outside.clumps, return_inverse=True)[1]]
     z, offsets = anchor_tree.z(placement), decode(placement.offsets, anchor_tree.spread)
     n_classes, n_examples = len(labels.classes), len(codes) - len(known.codes)
     return LabelledRows(z, placement.nearest[:, 0], offsets, codes, clumps, evidence, n_classes, n_examples)

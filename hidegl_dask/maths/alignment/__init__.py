@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from hidegl_dask.maths.alignment.descriptions import ground_descriptions
 from hidegl_dask.maths.alignment.points import LabelledPoints
@@ -23,12 +24,17 @@ def for_examples(projection: Projection) -> Projection:
 
 
 def align(
-    examples: LabelledPoints, labels: LabelledPoints, n_classes: int, projection: Projection, graph: Graph
+    examples: LabelledPoints,
+    labels: LabelledPoints,
+    n_classes: int,
+    projection: Projection,
+    graph: Graph,
+    walk: csr_array,
 ) -> LabelledPoints:
     """The examples, as `for_examples` gave them, among the anchors. Any that fit nowhere are dropped."""
     coordinates, residuals = np.hsplit(examples.coordinates, [projection.rank])
     if _are_descriptions(examples, projection):
-        return ground_descriptions(replace(examples, coordinates=coordinates), labels, n_classes, graph)
+        return ground_descriptions(replace(examples, coordinates=coordinates), labels, n_classes, graph, walk)
     if projection.axes is not None and residuals.size:
         # A rare class of rows may have been folded in, and its examples must follow it.
         residuals = residuals - np.median(residuals, axis=0)

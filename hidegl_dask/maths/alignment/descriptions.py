@@ -1,62 +1,97 @@
-"""Descriptions of classes, such as the embeddings of their names: each becomes one anchor of its class.
+"""Descriptions of classes, such as the embeddings of their names.
 
 They may all lie far from the rows, as CLIP's text vectors do, so only their directions from their own mean
-are used. These start a clustering of the anchors, and stay in it as a pull on each cluster's centre.
+are used. Each counts as one label. Where a class has few real labels, the descriptions also start a
+clustering of the anchors, and the sure members of its cluster stand in for the labels that it lacks.
 """
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from hidegl_dask.maths.alignment.points import LabelledPoints, class_sums
 from hidegl_dask.maths.anchoring.graph import Graph
 from hidegl_dask.maths.numerics.rows import thinned
 from hidegl_dask.maths.numerics.search import squared_lengths
-from hidegl_dask.maths.numerics.sparse import diagonal, multiply
+from hidegl_dask.maths.numerics.sparse import multiply
 
-DAMPING = 0.8
+DAMPING = 0.9
 """Of the walk that averages each anchor with its neighbours."""
 TEMPERATURE = 0.2
 """In standard deviations of the cosines between anchors and centres."""
-BALANCE = 0.5
+BALANCE = 0.6
 """How far the clusters are pushed to equal sizes, from 0 to 1. It stops a vague name from taking all."""
-PULL = 0.3
+PULL = 0.2
 """A description's share of its cluster's centre."""
+MEMBERS = 24
+"""How many anchors stand for a cluster."""
+MEMBERS_WORTH = 8.0
+"""In labels, for all of them together. It is divided by (1 + the class's real labels)²."""
+CONTRADICTION = 0.25
+"""A description is dropped if its cosine with its class's labels is under this share of the best class's."""
 
 _STEPS = 6
+_RIDGE = 0.5
 _MOST_CELLS = 2**24
 _MOST_PER_CLASS = 4
 
 
 def ground_descriptions(
-    examples: LabelledPoints, labels: LabelledPoints, n_classes: int, graph: Graph
+    examples: LabelledPoints, labels: LabelledPoints, n_classes: int, graph: Graph, walk: csr_array
 ) -> LabelledPoints:
-    """For each description, the likest anchor in its class's cluster. `labels` are the real ones."""
+    """The descriptions among the anchors, and the members of their clusters. `labels` are the real ones."""
     origin = (graph.mass @ graph.anchors / graph.mass.sum()).astype(np.float32)
-    sizes = np.bincount(examples.codes, minlength=n_classes)
-    middle = (
-        np.average(examples.coordinates, 0, 1 / sizes[examples.codes])
-        if sizes.max() < len(examples)
-        else origin
-    )
-    hints = _unit(examples.coordinates - middle)
+    offsets, n_labels = graph.anchors - origin, np.bincount(labels.codes, minlength=n_classes)
     known = class_sums(_unit(labels.coordinates - origin), labels.codes, n_classes)
-    guides = _unit(_unit(class_sums(hints, examples.codes, n_classes)) + known)
+    hints = _directions(examples.coordinates - origin, examples.codes, n_classes)
+    names = _unit(class_sums(hints, examples.codes, n_classes))
+    cosines = names @ _unit(known).T
+    names[(n_labels > 0) & (cosines.diagonal() < CONTRADICTION * cosines.max(axis=1))] = 0
+    described = np.flatnonzero(names.any(axis=1))
 
-    some = slice(None, None, 1 + len(graph.anchors) * n_classes // _MOST_CELLS)
-    directions = _unit(graph.anchors - origin)
-    averaged, mass = _unit(_averaged(directions, graph))[some], graph.mass[some].astype(np.float32)
-    weakening = 1 / np.sqrt(1 + np.bincount(labels.codes, minlength=n_classes))
-    pull, centres = 1 - (1 - PULL) * weakening[:, None], guides
-    for _ in range(_STEPS):
-        members = _memberships(averaged @ centres.T, mass)
-        centres = _unit((1 - pull) * _unit((members.T * mass) @ averaged) + pull * guides)
+    kept = [thinned(np.flatnonzero(examples.codes == code), _MOST_PER_CLASS) for code in described]
+    kept = np.concatenate([described[:0], *kept])
+    points = origin + np.sqrt(np.median(squared_lengths(offsets))) * hints[kept]
+    grounded = LabelledPoints(points, examples.codes[kept], examples.strength[kept], examples.codes[kept])
 
-    owner, chosen = members.argmax(axis=1), []
-    for code in np.intersect1d(owner, examples.codes):
-        own = np.flatnonzero(owner == code)
-        wanted = thinned(hints[examples.codes == code], _MOST_PER_CLASS) + known[code]
-        chosen.append(own[np.unique((wanted @ directions[some][own].T).argmax(axis=1))])
-    anchors = np.concatenate([np.zeros(0, int), *chosen])
-    return LabelledPoints(graph.anchors[some][anchors], owner[anchors], weakening[owner[anchors]])
+    worth = MEMBERS_WORTH / (1 + n_labels) ** 2
+    if not len(wanting := described[worth[described] > 0.5]):
+        return grounded
+    some = slice(None, None, 1 + len(offsets) * n_classes // _MOST_CELLS)
+    averaged, mass = _unit(_averaged(_unit(offsets), walk))[some], graph.mass[some].astype(np.float32)
+    members, codes = _sure_members(_cluster(averaged, mass, names, known), wanting)
+    strength = (worth / np.bincount(codes, minlength=n_classes).clip(MEMBERS))[codes].astype(np.float32)
+    return grounded.followed_by(LabelledPoints(graph.anchors[some][members], codes, strength, codes))
+
+
+def _directions(offsets: np.ndarray, codes: np.ndarray, n_classes: int) -> np.ndarray:
+    sizes = np.bincount(codes)
+    mean, count = np.average(offsets, axis=0, weights=1 / sizes[codes]), np.count_nonzero(sizes)
+    if count < n_classes:
+        # The mean of only some classes lies off the rows' own by chance, and that much is no offset.
+        chance = offsets.var(axis=0).sum() / (count - 1) if count > 1 else np.inf
+        mean = mean * max(1 - chance / (mean @ mean + 1e-30), 0)
+    return _unit(offsets - mean)
+
+
+def _cluster(points: np.ndarray, mass: np.ndarray, names: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """k x c memberships, by soft k-means. `known` sums each class's real labels."""
+    described = names.any(axis=1)
+    given = names[described]
+    inverse = np.linalg.inv(given @ given.T + _RIDGE * np.eye(len(given), dtype=np.float32))
+    centres = guides = _unit(names + known)
+    for step in range(_STEPS + _STEPS // 2):
+        memberships = _memberships(points @ centres.T, mass)
+        means = _unit((memberships.T * mass) @ points)
+        if step >= _STEPS // 2:
+            centres = _unit((1 - PULL) * means + PULL * guides)
+            continue
+        # Names differ from rows in ways that they share, so each is first corrected by how the *others* miss
+        # their clusters: the leave-one-out form of a ridge regression.
+        misses = means[described] - given * (means[described] * given).sum(axis=1).mean()
+        names = np.zeros_like(names)
+        names[described] = means[described] - inverse @ misses / inverse.diagonal()[:, None]
+        centres = guides = _unit(_unit(names) + known)
+    return memberships
 
 
 def _memberships(cosines: np.ndarray, mass: np.ndarray) -> np.ndarray:
@@ -70,9 +105,18 @@ def _memberships(cosines: np.ndarray, mass: np.ndarray) -> np.ndarray:
     return odds / odds.sum(axis=1, keepdims=True)
 
 
-def _averaged(values: np.ndarray, graph: Graph) -> np.ndarray:
-    links = graph.overlap - diagonal(graph.overlap.diagonal())
-    walk = (diagonal(1 / links.sum(axis=1).clip(1e-9)) @ links).astype(np.float32)
+def _sure_members(memberships: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A sample of the surer half of each of these classes' clusters, and the class of each."""
+    owner, sureness, rng = memberships.argmax(axis=1), memberships.max(axis=1), np.random.default_rng(0)
+    chosen = [classes[:0]]
+    for code in np.intersect1d(owner, classes):
+        own = np.flatnonzero(owner == code)
+        chosen.append(rng.permutation(own[sureness[own] >= np.median(sureness[own])])[:MEMBERS])
+    members = np.concatenate(chosen)
+    return members, owner[members]
+
+
+def _averaged(values: np.ndarray, walk: csr_array) -> np.ndarray:
     averaged = values
     for _ in range(_STEPS):
         averaged = DAMPING * multiply(walk, averaged) + (1 - DAMPING) * values

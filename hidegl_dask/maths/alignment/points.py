@@ -15,6 +15,8 @@ class LabelledPoints(PerRow):
     codes: np.ndarray
     strength: np.ndarray
     """How much each counts, where a real label counts for 1."""
+    clumps: np.ndarray
+    """Equal for points that are one piece of evidence."""
 
 
 def class_sums(values: np.ndarray, codes: np.ndarray, n_classes: int) -> np.ndarray:

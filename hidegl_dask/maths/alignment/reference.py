@@ -61,7 +61,7 @@ def shift_reference(examples: LabelledPoints, residuals: np.ndarray, graph: Grap
     absent = squared_lengths(own + match.moves) + heights > STRAY**2 * gaps
     absent |= np.bincount(codes, match.agreement) < LEAST_AGREEMENT * sizes
     kept = (sizes < ENOUGH_EXAMPLES)[codes] | (~absent[codes] & (match.agreement >= 0.5))
-    return LabelledPoints(points.astype(np.float32), examples.codes, examples.strength)[kept]
+    return replace(examples, coordinates=points.astype(np.float32))[kept]
 
 
 def give_way(examples: LabelledPoints, labels: LabelledPoints) -> LabelledPoints:
