@@ -110,7 +110,7 @@ def has_old_fingerprint(origin: Origin, features: Features, sizes: tuple[int, ..
     names = ("key", "id_column", "columns", "feature_dim", "nodata")
     options = repr([list(map(str, as_tuple(origin.reading.get(name)))) for name in names])
     layout = (sizes or features.index.sizes, features.index.dims, origin.feature_names)
-    members = {each.location.url.removeprefix(store.url).strip("/"): listing(each) for each in features.files}
+    members = dict(zip(features.members, map(listing, features.files), strict=True))
     return (
         hashlib.sha256(repr((str(store), options, layout, members)).encode()).hexdigest()
         == origin.fingerprint
@@ -145,8 +145,10 @@ def _novelty(structure: Structure, answer: Record) -> Novelty:
 
 
 def _origin(origin: Record) -> Record:
-    described = (origin[key] for key in ("n_features", "feature_names", "row_dims"))
-    return origin | {"schema": to_record(_schema(*described, is_stored=bool(origin["location"])))}
+    schema = _schema(
+        origin["n_features"], origin["feature_names"], origin["row_dims"], bool(origin["location"])
+    )
+    return origin | {"schema": to_record(schema)}
 
 
 def _schema(n_features: int, names: Any, row_dims: Any, is_stored: bool) -> FeatureSchema:

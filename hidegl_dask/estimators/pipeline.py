@@ -39,9 +39,10 @@ from hidegl_dask.passes import anchoring, projecting
 from hidegl_dask.passes.batches import Batches
 from hidegl_dask.passes.context import Pixels, project_in_context, sample_with_context
 from hidegl_dask.passes.solving import conjugate_gradients, restricted_solve
-from hidegl_dask.passes.tasks import constant, fetch, field, gathered, keep, task
+from hidegl_dask.passes.tasks import constant, fetch, field, gathered, task
 from hidegl_dask.passes.windows import map_axes
 from hidegl_dask.reading import Features, Labels, RowIndex
+from hidegl_dask.storage.row_index import keep_ids
 
 Infer = Callable[[RowCache, Delayed, np.ndarray], Delayed]
 """A method's own step: the `Inference` for some `LabelledRows` of these classes."""
@@ -152,7 +153,7 @@ def _link(
     origin: Origin, index: RowIndex, projection: Delayed, anchor_tree: Delayed, placements: Batches
 ) -> State:
     structure = gathered(structure_of, origin, projection, anchoring.connect(placements, anchor_tree))
-    index = index if index.ids is None else replace(index, ids=tuple(keep(index.ids)))
+    index = index if index.ids is None else replace(index, ids=keep_ids(index.ids))
     return State(fetch(structure)[0], cache=RowCache(placements, index, structure))
 
 

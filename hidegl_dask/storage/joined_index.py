@@ -8,9 +8,9 @@ import numpy as np
 from dask.delayed import Delayed
 
 from hidegl_dask.errors import InputError
-from hidegl_dask.passes.tasks import fetch, gathered, keep, task
+from hidegl_dask.passes.tasks import fetch, gathered, task
 from hidegl_dask.passes.windows import map_axes
-from hidegl_dask.storage.row_index import Grid, RowIndex, as_ids
+from hidegl_dask.storage.row_index import Grid, RowIndex, as_ids, keep_ids
 
 _OTHERWISE = "Give the new rows a class with predict, or fit to all the rows together."
 
@@ -28,7 +28,7 @@ def joined(old: RowIndex, new: RowIndex) -> RowIndex:
     if old.id_dtype != new.id_dtype:
         index, new_ids = replace(index, id_dtype="object"), _as_text(new_ids)
         old_ids = old_ids if old.id_dtype == "object" else _as_text(old_ids)
-    new_ids = tuple(keep(new_ids))
+    new_ids = keep_ids(new_ids)
     hashes = gathered(_sorted, *(task(_hashes, block) for block in new_ids))
     for shared in fetch(*(task(_first_among, block, hashes) for block in old_ids)):
         for name in shared:

@@ -1,5 +1,6 @@
 """Who the rows are: their number, ids and place in the user's layout."""
 
+import pickle
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -11,7 +12,7 @@ import dask
 import numpy as np
 from dask.delayed import Delayed
 
-from hidegl_dask.passes.tasks import fetch, task
+from hidegl_dask.passes.tasks import fetch, keep, task
 
 Column = tuple[Sequence[Delayed], Sequence[int]]  # a value for each row, in parts of these sizes
 
@@ -145,6 +146,11 @@ def take(parts: Sequence[Delayed], sizes: Sequence[int], rows: Any, dtype: Any =
     for number, part in zip(needed, found, strict=True):
         values[owner == number] = part
     return values
+
+
+def keep_ids(ids: Sequence[Delayed]) -> tuple[Delayed, ...]:
+    """Keep them as bytes. Dask weighs an array of strings by its pointers, and so would never spill it."""
+    return tuple(task(pickle.loads, packed) for packed in keep([task(pickle.dumps, block) for block in ids]))
 
 
 def as_ids(values: Any) -> np.ndarray:

@@ -2,7 +2,9 @@
 
 import base64
 import json
+import tracemalloc
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -14,6 +16,7 @@ from read_back import IDS, X, by_position, ids, matrix
 
 from hidegl_dask import InputError, Source
 from hidegl_dask.reading import open_features
+from hidegl_dask.storage.row_index import keep_ids
 
 WIDE = pd.DataFrame(X, columns=list("abcd"))
 SHUFFLED = WIDE.sample(frac=1, random_state=0)
@@ -128,6 +131,18 @@ def test_a_tensor_column_and_ids_in_bytes(tmp_path):
     features = open_features(tmp_path / "x.parquet")
     assert_array_equal(matrix(features), X)
     assert ids(features) == IDS.tolist()
+
+
+def test_ids_that_are_kept_count_as_memory_and_spill(monkeypatch):
+    monkeypatch.setattr("hidegl_dask.passes.spilling.MEMORY_BYTES", 10_000)
+    blocks = [dask.delayed(lambda: np.array([f"{i:0>9000}" for i in range(100)], object))() for _ in range(8)]
+    keep_ids(blocks[:1])
+    tracemalloc.start()
+    kept = keep_ids(blocks)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 900_000
+    assert kept[7].compute()[99] == f"{99:0>9000}"
 
 
 def test_long_ids_make_smaller_blocks(tmp_path):
