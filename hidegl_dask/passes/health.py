@@ -52,7 +52,7 @@ def gather(client: Client, kept: Sequence[Delayed]) -> tuple:
     futures = [futures_of(each)[0] for each in kept]
     with _reaching_scheduler(client):
         call = client.gather(futures, asynchronous=True)
-        arrival = asyncio.run_coroutine_threadsafe(call, client.loop.asyncio_loop)
+        arrival = asyncio.run_coroutine_threadsafe(call, client.loop.asyncio_loop)  # type: ignore[union-attr]
         try:
             _watching(client, futures, arrival.exception)
             _unfinished(futures)

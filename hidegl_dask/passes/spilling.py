@@ -90,7 +90,7 @@ def _write(file: IO[bytes], value: Any) -> _Layout:
     buffers: list[pickle.PickleBuffer] = []
     frame = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
     start, spans = skip_to(mmap.ALLOCATIONGRANULARITY), []
-    for part in (frame, *(buffer.raw() for buffer in buffers)):
+    for part in (memoryview(frame), *(buffer.raw() for buffer in buffers)):
         first = skip_to(CACHE_LINE) - start
         spans.append(slice(first, first + file.write(part)))
     file.write(b"\0")  # An empty last part must lie inside the file too.

@@ -37,7 +37,9 @@ def encode(points: np.ndarray, z: Matrix, anchors: np.ndarray, spread: np.ndarra
     if isinstance(z, np.ndarray):
         return encode(points - z @ anchors, csr_array(z.shape, dtype=np.float32), anchors, spread)
     codes, scales = np.empty(points.shape, np.int8), plain(STEPS_PER_SPREAD / spread)
-    _round_offsets(plain(points), *parts(z), visiting_order(z, anchors), plain(anchors), scales, codes)
+    _round_offsets(
+        plain(points), *parts(z, np.float32), visiting_order(z, anchors), plain(anchors), scales, codes
+    )
     return codes
 
 

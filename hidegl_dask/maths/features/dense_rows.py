@@ -65,7 +65,7 @@ def project_ordinary(
 @kernel
 def _project(
     rows: np.ndarray,
-    gain: float,
+    gain: np.floating,
     unit_length: bool,
     columns: np.ndarray,
     panels: np.ndarray,
@@ -87,7 +87,13 @@ def _project(
 
 @subroutine
 def _scale(
-    rows: np.ndarray, row: int, gain: float, unit_length: bool, columns: np.ndarray, tile: np.ndarray, at: int
+    rows: np.ndarray,
+    row: int,
+    gain: np.floating,
+    unit_length: bool,
+    columns: np.ndarray,
+    tile: np.ndarray,
+    at: int,
 ) -> float:
     """The map of `Scaling`, in the precision of `gain`. `columns` holds the five numbers of each feature."""
     d, width, number = rows.shape[1], columns.shape[1], columns.dtype.type

@@ -27,6 +27,12 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "forceinline": True,
 }
+_BARE_OPTIONS: dict[str, Any] = _OPTIONS | {
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+    "fastmath": False,
+}
 _ROOT = Path(__file__).parents[3]
 _IMPORT = re.compile(r"^from (hidegl_dask[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
@@ -44,8 +50,7 @@ def subroutine(function: Callable[P, R]) -> Callable[P, R]:
 
     Python cannot call it and it allocates nothing, so it compiles more quickly.
     """
-    bare = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False, "fastmath": False}
-    return numba.njit(**_OPTIONS | bare)(function)
+    return numba.njit(**_BARE_OPTIONS)(function)
 
 
 def plain(array: np.ndarray, dtype: Any = None) -> np.ndarray:

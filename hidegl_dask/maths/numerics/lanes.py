@@ -207,7 +207,7 @@ def converted(_: Any, lanes: Any, like: Any) -> tuple:
 
     def emit(context: Any, builder: Any, values: Any, _: Any) -> Any:
         if isinstance(lanes.dtype, types.Integer):
-            convert = builder.sitofp if lanes.dtype.signed else builder.uitofp
+            convert = builder.sitofp if lanes.dtype in types.signed_domain else builder.uitofp
         else:
             convert = builder.fpext if lanes.dtype.bitwidth < like.bitwidth else builder.fptrunc
         return convert(values, context.get_value_type(kind))
@@ -236,7 +236,7 @@ def _across_lanes(combine: Callable) -> Callable:
 
 
 magnitudes, rounded, roots = map(_each_lane, ("fabs", "rint", "sqrt"))
-total, largest = map(_across_lanes, (operator.add, max))
+total, largest = _across_lanes(operator.add), _across_lanes(max)
 
 
 @instruction
@@ -256,7 +256,7 @@ def lowest_bit(_: Any, bits: Any) -> tuple:
     return emitted(types.int64(types.int64), lambda _, builder, a: builder.cttz(a, cgutils.true_bit))
 
 
-def aligned(size: int, dtype: Any, fill: float | None = 0) -> np.ndarray:
+def aligned(size: int, dtype: Any, fill: Any = 0) -> np.ndarray:
     """Memory that starts on a cache line, since loads that straddle two are slower. None fills nothing."""
     itemsize = np.dtype(dtype).itemsize
     room = np.empty(size + CACHE_LINE // itemsize, dtype)

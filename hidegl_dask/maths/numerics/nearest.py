@@ -35,7 +35,7 @@ _SLACK = np.float32(2)
 and the anchor's rounding units. That is seven standard deviations of the error."""
 _DIGITS_PER_WORD = np.dtype(WORD).itemsize // np.dtype(DIGIT).itemsize
 _ZERO, _INFINITY = np.float32(0), np.float32(np.inf)
-_NOTHING = np.int64(_INFINITY.view(np.int32)) << 32
+_NOTHING = int(_INFINITY.view(np.int32)) << 32
 """An empty place among the finds. A find has its squared distance's bits above its anchor, and so sorts."""
 
 
@@ -112,9 +112,9 @@ def _search(
             depth = _measure(
                 points, order, start, anchors, candidates, group, shortlist, listed, found, finds
             )
-            _keep_least(finds, depth, best, _NOTHING)
+            _keep_least(finds, depth, best, np.int64(_NOTHING))
             for level in range(depth):
-                store(finds, level * ACROSS, repeat(_NOTHING, ACROSS))
+                store(finds, level * ACROSS, repeat(np.int64(_NOTHING), ACROSS))
             for i in range(size):
                 row = np.uint64(order[start + i])
                 for place in range(nearest.shape[1]):
@@ -125,7 +125,7 @@ def _search(
 @subroutine
 def _round(
     rows: np.ndarray,
-    row: int,
+    row: np.int64,
     origins: np.ndarray,
     group: int,
     levels: np.float32,
@@ -224,14 +224,14 @@ def _measure(
 
 
 @subroutine
-def _difference(left: np.ndarray, i: int, right: np.ndarray, j: int, f: int) -> Lanes:
+def _difference(left: np.ndarray, i: np.int64, right: np.ndarray, j: int | np.int64, f: int) -> Lanes:
     """left[i, f : f + RUN] - right[j, f : f + RUN], with zeros past the rows' end."""
     rank = left.shape[1]
     return load_some(left, i * rank + f, rank - f, RUN) - load_some(right, j * rank + f, rank - f, RUN)
 
 
 @subroutine
-def _keep_least(values: np.ndarray, depth: int, least: np.ndarray, nothing: float) -> None:
+def _keep_least(values: np.ndarray, depth: int, least: np.ndarray, nothing: np.number) -> None:
     """Fill each lane of `least` with the smallest of that lane's first `depth` values, in order."""
     for at in range(0, len(least), ACROSS):
         store(least, at, repeat(nothing, ACROSS))

@@ -39,14 +39,15 @@ def largest_places(values: np.ndarray, count: int) -> np.ndarray:
 
 
 def _strongest_product(left: csr_array, right: csr_array, count: int) -> csr_array:
-    (starts, *entries), terms = parts(left, np.float32), parts(right, np.float32)
+    (starts, members, shares), terms = parts(left, np.float32), parts(right, np.float32)
     n_rows, width, longest = left.shape[0], right.shape[1], np.diff(right.indptr).max(initial=0)
 
     def some_rows(start: int, stop: int) -> csr_array:
         size = (stop - start) * min(count, width) + 1
         ends, columns, values = np.zeros(stop - start + 1, np.int32), *np.empty((2, size), np.int32)
-        scratch = np.zeros(width, np.float32), *np.empty((2, width + longest), np.int32)
-        _prune_product(starts[start : stop + 1], *entries, *terms, *scratch, count, ends, columns, values)
+        sums, (touched, keys) = np.zeros(width, np.float32), np.empty((2, width + longest), np.int32)
+        own = starts[start : stop + 1], members, shares
+        _prune_product(*own, *terms, sums, touched, keys, count, ends, columns, values)
         return csr_array(
             (values[: ends[-1]].view(np.float32), columns[: ends[-1]], ends), (stop - start, width)
         )

@@ -14,7 +14,8 @@ from numba.core.codegen import get_host_cpu_features
 
 from hidegl_dask.maths.numerics.lanes import Lanes, address, call, emitted, fused, instruction, pick, splat
 
-_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+_CHOSEN_FEATURES = getattr(config, "CPU_FEATURES", None)
+_FEATURES = (get_host_cpu_features() if _CHOSEN_FEATURES is None else _CHOSEN_FEATURES).split(",")
 
 DOWN, ACROSS = (8, 32) if "+avx512f" in _FEATURES else (4, 16)
 
@@ -70,4 +71,4 @@ def _add_byte_products(builder: Any, sums: Any, across: Any, factor: Any) -> Any
     for at in (0, _REGISTER):
         parts = [pick(builder, whole, whole, range(at, at + _REGISTER)) for whole in (sums, unsigned, factor)]
         halves.append(call(builder, "x86.avx512.vpdpbusd.512", parts[0].type, *parts))
-    return pick(builder, *halves, range(ACROSS))
+    return pick(builder, halves[0], halves[1], range(ACROSS))
