@@ -118,6 +118,19 @@ def test_classes_are_matched_by_one_rule(classes, spelled):
     assert model.score(BLOBS, test) == model.evaluate(test, warn=False).accuracy == 1
 
 
+def test_a_checkpoint_of_a_zip_is_reused_only_until_the_zip_is_rewritten(tmp_path):
+    def fit():
+        model = HiDeGL(verbose=False).fit(tmp_path / "x.zip", {0: 1, 59: 2}, checkpoint=tmp_path / "m")
+        return model.summary().notes
+
+    write_zip(tmp_path / "x.zip", BLOBS)
+    fit()
+    assert any(note.startswith("Reused the graph") for note in fit())
+    write_zip(tmp_path / "x.zip", BLOBS[::-1])
+    with pytest.raises(InputError, match="they have changed since"):
+        fit()
+
+
 def test_a_packed_cube_is_the_same_from_memory_and_from_a_store(tmp_path):
     packed = PACKED.copy().assign_attrs(nodata=int(PACKED[0, 0, 0]))
     packed.to_dataset(name="r").to_zarr(tmp_path / "c.zarr")

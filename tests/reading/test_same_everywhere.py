@@ -78,6 +78,7 @@ def places(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         (s3 := s3fs.S3FileSystem(**options)).mkdir("lab", exist_ok=True)
+        ways.s3 = s3
         yield ways
     web.shutdown()
     bucket.stop()
@@ -188,3 +189,16 @@ def test_a_cube_is_found_by_its_name_where_nothing_lists_it(places):
     cube = xr.DataArray(np.ones((2, 3, 2)), {"band": ["r", "n"]}, ("y", "x", "band"), "dn")
     cube.to_zarr(places.root / "unlisted-cube", consolidated=False)
     assert open_features(f"{places.url}/unlisted-cube/dn").feature_names == ("r", "n")
+
+
+def test_on_s3_a_stale_summary_and_a_folder_marker_are_ignored(places):
+    folder, rows = places.root / "stale", np.arange(24.0).reshape(12, 2)
+    array = zarr.create_group(folder / "store").create_array("emb", data=rows[:8], chunks=(4, 2))
+    zarr.consolidate_metadata(folder / "store")
+    array.append(rows[8:])
+    (folder / "table").mkdir()
+    pd.DataFrame(rows).to_parquet(folder / "table/000000_0")
+    on_s3 = places(folder)["s3"]
+    places.s3.call_s3("put_object", Bucket="lab", Key="stale/table/", Body=b"")
+    for path in ("store", "store/emb", "table"):
+        assert_allclose(matrix(open_features(on_s3(path))), rows)

@@ -177,7 +177,8 @@ def _find_rows(columns: Columns, index: RowIndex, where: Where) -> np.ndarray:
                 f"{where(i)}: the id {columns['id'][i]!r} is not that of row {columns['row'][i]}. "
                 "Mend it, or delete whichever of the two columns is wrong."
             )
-    rows: np.ndarray = np.where(by_id >= 0, by_id, by_place)
+    rows = by_place.copy()
+    rows[by_id >= 0] = by_id[by_id >= 0]
     for i in np.flatnonzero((rows >= 0) & (by_point >= 0) & (rows != by_point)):
         raise InputError(
             f"{where(i)} names row {index.positions(rows[i])}, but its {listed(index.dims)} lie at row "
