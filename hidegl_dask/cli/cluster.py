@@ -38,6 +38,7 @@ _LOCAL_SETTINGS = {
     # Dask has glibc hand back every freed array at once, so that each new one is faulted in page by page.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**25,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**23,
+    "distributed.nanny.pre-spawn-environ.MALLOC_ARENA_MAX": 1,
     # Huge pages, for the buffers into which results are received and read back.
     "distributed.nanny.pre-spawn-environ.GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
 }

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hidegl_dask.cli.options import Options
+from hidegl_dask.passes.allocator import share_one_heap
 from hidegl_dask.progress import Meter, stamped, watch
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 def running(cluster: Options) -> Iterator[Callable[[str], None]]:
     """Yield the function that announces a stage."""
     start = time.perf_counter()
+    share_one_heap()
     with ExitStack() as stack:
         imported = stack.enter_context(_collecting_late())
         import dask.config

@@ -3,6 +3,7 @@
 import operator
 import os
 import sys
+import time
 import uuid
 import warnings
 from collections.abc import Callable, Sequence
@@ -23,6 +24,7 @@ from dask.sizeof import sizeof
 from dask.system import CPU_COUNT
 
 from hidegl_dask.maths.numerics.threads import using_threads
+from hidegl_dask.passes.allocator import release_free_memory
 from hidegl_dask.passes.spilling import SharedFile, SpillBuffer, identity
 from hidegl_dask.progress import measuring
 
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
     from distributed import Client, Worker
 
 _FAN_IN = 4
+_SECONDS_OF_A_LARGE_PASS = 0.1
 _POLLED_TASKS = 500
 _UNFINISHED = ("waiting", "queued", "no-worker", "processing")
 
@@ -96,7 +99,7 @@ def fetch(*tasks: Delayed) -> tuple:
         from hidegl_dask.passes.health import gather
 
         return gather(client, _persist(client, tasks))
-    graph = _graph_of(tasks)
+    graph, start = _graph_of(tasks), time.perf_counter()
     # Dask's lasting pool has no threads in a forked child. Inside a task, one thread is ours to use.
     pool = ThreadPoolExecutor(1 if _worker() else local_threads())
     try:
@@ -107,6 +110,8 @@ def fetch(*tasks: Delayed) -> tuple:
             )
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+        if time.perf_counter() - start > _SECONDS_OF_A_LARGE_PASS:
+            release_free_memory()
 
 
 def current_client() -> "Client | None":
