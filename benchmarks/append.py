@@ -34,12 +34,11 @@ def grown(X, share, appends):
     return model
 
 
-def scored(model, y, draws):
+def scored(model, y, drawn):
     """Mean accuracy, with a star if the model says that a rebuild is due."""
-    scores = []
-    for trial in range(draws):
-        rows = workloads.draw(y, PER_CLASS, trial)
-        scores.append(workloads.accuracy(model.relabel(workloads.hide(y, rows)).transduction_, y, rows))
+    scores = [
+        workloads.accuracy(model.relabel(workloads.hide(y, rows)).transduction_, y, rows) for rows in drawn
+    ]
     return f"{np.mean(scores):.1f}" + "*" * ("rebuild" in str(model.summary()))
 
 
@@ -50,11 +49,14 @@ def accuracy(folder, names, draws):
         X, y = workloads.load(name, folder)
         order = np.random.default_rng(0).permutation(len(X))
         X, y = X[order], y[order]
-        cells = [scored(HiDeGL(verbose=False).fit(X), y, draws)]
-        cells += [scored(grown(X, *plan), y, draws) for plan in PLANS.values()]
+        drawn = [workloads.draw(y, PER_CLASS, trial) for trial in range(draws)]
+        cells = [scored(HiDeGL(verbose=False).fit(X), y, drawn)]
+        cells += [scored(grown(X, *plan), y, drawn) for plan in PLANS.values()]
+        # A quarter of the classes come last, and the same rows are labelled.
         is_late = y % 4 == 3
         order = np.argsort(is_late, kind="stable")
-        line(name, *cells, scored(grown(X[order], 1 - is_late.mean(), 1), y[order], draws))
+        model = grown(X[order], 1 - is_late.mean(), 1)
+        line(name, *cells, scored(model, y[order], [np.argsort(order)[rows] for rows in drawn]))
 
 
 def cost(store, classes):
