@@ -6,6 +6,7 @@ about as much as the new rows and the k x k steps do, all anchors are found anew
 """
 
 from dataclasses import replace
+from operator import getitem
 
 import numpy as np
 from dask.delayed import Delayed
@@ -16,10 +17,12 @@ from hidegl_dask.estimators.run import Stage
 from hidegl_dask.estimators.state import Origin, RowCache, State
 from hidegl_dask.maths.anchoring import growth
 from hidegl_dask.maths.anchoring.anchor_tree import AnchorTree, Placement
-from hidegl_dask.maths.anchoring.graph import graph_sums
+from hidegl_dask.maths.anchoring.graph import Graph, graph_sums
+from hidegl_dask.maths.features import drift
 from hidegl_dask.maths.features.projection import Points
 from hidegl_dask.passes import anchoring
 from hidegl_dask.passes.batches import Batches
+from hidegl_dask.passes.projecting import SAMPLE_CELLS
 from hidegl_dask.passes.spilling import identity
 from hidegl_dask.passes.tasks import fetch, field, gathered, task
 from hidegl_dask.reading import Features
@@ -31,6 +34,8 @@ REBUILD_DUE = (
 )
 
 _SAMPLE_ROWS = 65_536
+_RAW_SAMPLE_ROWS = 768
+_RAW_SAMPLE_BLOCKS = 4
 _GROWTH_BEFORE_ANCHORING_ANEW = 0.25
 _ROWS_AS_DEAR_AS_THE_ANCHORS = 131_072
 
@@ -41,11 +46,11 @@ def append(state: State, features: Features, added: Origin, stage: Stage) -> Sta
     if old.origin.holds(added):
         raise InputError(f"The model already has the rows of {added.location}.")
     index = joined(cache.index, features.index)
-    graph, projection = field(cache.structure, "graph"), field(cache.structure, "projection")
+    projection = field(cache.structure, "projection")
 
     points = stage("projecting", pipeline.project, features, projection)
     sample = _sample(points, old.graph.anchor_tree.settings.seed)
-    notes = [] if fetch(task(growth.suits, graph, sample))[0] else [REBUILD_DUE]
+    notes = [REBUILD_DUE] if _has_drifted(old.graph, projection, features, sample) else []
     if cache.index.ids is None and features.index.ids is not None:
         notes.append("The model's rows have no ids, so the appended rows are known by position too.")
     added = replace(added, notes=(*added.notes, *notes))
@@ -67,6 +72,19 @@ def append(state: State, features: Features, added: Origin, stage: Stage) -> Sta
     structure = stage("linking anchors", gathered, pipeline.structure_of, origin, projection, graph)
     cache = RowCache(placements, index, structure, same_parts)
     return State(fetch(structure)[0], history=state.history, cache=cache, revision=state.revision)
+
+
+def _has_drifted(graph: Graph, projection: Delayed, features: Features, sample: Delayed) -> bool:
+    sizes = features.index.sizes
+    chosen = np.unique(np.linspace(0, len(sizes) - 1, _RAW_SAMPLE_BLOCKS).astype(int)).tolist()
+    wanted = min(_RAW_SAMPLE_ROWS, SAMPLE_CELLS // features.n_features)
+    step = -(-sum(sizes[block] for block in chosen) // wanted)
+    raw = [task(getitem, features.blocks[block], slice(None, None, step)) for block in chosen]
+    tests = (
+        task(drift.loses_more, sample, np.average(graph.discarded, weights=graph.mass)),
+        task(drift.drops_a_strong_direction, projection, graph.anchor_tree.spread, *raw),
+    )
+    return any(fetch(*tests))
 
 
 def _should_anchor_anew(anchor_tree: AnchorTree, origin: Origin) -> bool:

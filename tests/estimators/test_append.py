@@ -101,6 +101,16 @@ def test_rows_that_the_projection_misses_call_for_a_rebuild():
     assert "rebuild is due" in str(model.summary())
 
 
+def test_a_new_class_in_a_dropped_direction_calls_for_a_rebuild_even_under_much_noise():
+    X = np.random.default_rng(0).normal(size=(2400, 300))
+    X[::2, 0] += 6
+    X[2200:, 1] += 4
+    model = HiDeGL(n_components=5, n_anchors=50).fit(X[:2000]).append(X[2000:2200])
+    assert not model.overview().origin.notes
+    with pytest.warns(UserWarning, match="rebuild is due"):
+        model.append(X[2200:])
+
+
 def test_ids_are_kept_and_never_doubled(tmp_path):
     X, truth = shuffled_blobs()
     y = {f"row-{row}": truth[row] for row in range(12)}

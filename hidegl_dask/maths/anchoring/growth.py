@@ -7,20 +7,15 @@ from hidegl_dask.maths.anchoring.anchor_tree import AnchorTree, span
 from hidegl_dask.maths.anchoring.graph import Graph, GraphSums, link
 from hidegl_dask.maths.features.pca import effective_dimension
 from hidegl_dask.maths.features.projection import Points
-from hidegl_dask.maths.features.scaling import WILD_RADIUS
 from hidegl_dask.maths.numerics.kmeans import kmeans
 from hidegl_dask.maths.numerics.rows import thinned
-from hidegl_dask.maths.numerics.search import find_nearest, squared_lengths
+from hidegl_dask.maths.numerics.search import find_nearest
 
 _FAR = 1.5
 """A row is in a new region if its squared distance from an anchor is this many times the usual one there."""
 _FAR_ROWS_PER_ANCHOR = 8
 _SPARE_ANCHORS = 64
 """Far rows may have this many even where they are few beside the old rows, since they may be a new class."""
-_MORE_LOST = 1.5
-_NOTICEABLE_LOSS = 0.03
-"""Of a typical row's squared length, which the scaling makes about 1."""
-_FEWEST_TO_JUDGE = 30
 
 
 def add_anchors(graph: Graph, sample: Points, n_rows: int) -> AnchorTree:
@@ -53,13 +48,3 @@ def link_more(graph: Graph, anchor_tree: AnchorTree, sums: GraphSums) -> Graph:
     totals = np.pad(graph.mass[:, None] * means, (padding, (0, 0)))
     overlap = csr_array((old.data, old.indices, np.pad(old.indptr, padding, "edge")), shape=(k, k))
     return link(anchor_tree, sums + GraphSums(graph.n_rows, totals, overlap, sums.links))
-
-
-def suits(graph: Graph, sample: Points) -> bool:
-    """Whether the projection keeps about as much of these rows as of the graph's, and at about their size."""
-    rows = sample[sample.present]
-    if len(rows) < _FEWEST_TO_JUDGE:
-        return True
-    usual, lost = np.average(graph.discarded, weights=graph.mass), np.fmin(rows.discarded, WILD_RADIUS**2)
-    are_wild = np.median(squared_lengths(rows.coordinates)) > WILD_RADIUS**2
-    return bool(lost.mean() <= max(_MORE_LOST * usual, usual + _NOTICEABLE_LOSS) and not are_wild)
