@@ -112,17 +112,12 @@ def _thinned(codes: np.ndarray) -> np.ndarray:
 def _aligned(
     structure: Structure, points: Points, codes: np.ndarray, labels: Labels, placement: Placement
 ) -> LabelledPoints:
-    def at_full_strength(coordinates: np.ndarray, codes: np.ndarray, present: np.ndarray) -> LabelledPoints:
-        return LabelledPoints(coordinates, codes, np.ones(len(codes), np.float32), np.arange(len(codes)))[
-            present
-        ]
-
     if not points.present.any():
         raise InputError("None of the examples has any features.")
     graph = structure.graph
     rows = graph.anchor_tree.points(placement) if len(placement) else graph.anchors[:0]
-    real = at_full_strength(rows, labels.codes, placement.present)
-    examples = at_full_strength(points.coordinates, codes, points.present)
+    real = LabelledPoints.of(rows, labels.codes)[placement.present]
+    examples = LabelledPoints.of(points.coordinates, codes)[points.present]
     placed = align(
         examples, real, len(labels.classes), structure.projection, graph, structure.diffusion_map.walk
     )

@@ -65,7 +65,8 @@ def solve(cache: RowCache, labels: Labels, infer: Infer, examples: PlacedExample
     labelled = gathered(labelled_rows, cache.structure, placement, labels, constant(examples))
     inference = infer(cache, labelled, labels.classes)
     sample = cache.placements.take(sample_rows(cache.placements.n_rows, labels.rows))
-    (solution,) = fetch(gathered(_calibrated, cache.structure, labels, labelled, inference, sample))
+    lone = examples.points.lone if examples else np.zeros(0, bool)
+    (solution,) = fetch(gathered(_calibrated, cache.structure, labels, labelled, lone, inference, sample))
     return replace(solution, examples=examples)
 
 
@@ -171,11 +172,18 @@ def _inference(graph: Graph, scores: Scores, prior: Prior | None, fidelity: floa
 
 
 def _calibrated(
-    structure: Structure, labels: Labels, labelled: LabelledRows, inference: Inference, sample: Placement
+    structure: Structure,
+    labels: Labels,
+    labelled: LabelledRows,
+    lone: np.ndarray,
+    inference: Inference,
+    sample: Placement,
 ) -> Solution:
+    """`lone` marks the examples that do not vouch for the rows around them."""
     graph, diffusion_map, hierarchies = structure.graph, structure.diffusion_map, structure.hierarchies
     scores, prior, given = inference.scores, inference.prior, anchor_classes(graph, inference.scores)
-    seeds = Seeds.of(labelled.nearest, labelled.codes, labelled.clumps, len(labels.classes))
+    firm = labelled[np.r_[np.ones(len(labelled) - len(lone), bool), ~lone]]
+    seeds = Seeds.of(firm.nearest, firm.codes, firm.clumps, len(labels.classes))
     novelty = measure_novelty(graph, diffusion_map.walk, hierarchies, given, seeds)
     result = Result(graph, diffusion_map, hierarchies.places, labelled, prior, given)
     return Solution(

@@ -61,7 +61,7 @@ KEYS: dict[type, str] = {
     # From the labels
     Solution: "classes known scores chosen calibration novelty held_out examples",
     PlacedExamples: "points notes",
-    LabelledPoints: "coordinates codes strength clumps",
+    LabelledPoints: "coordinates codes strength clumps lone",
     Known: "rows codes clumps",
     Scores: "numerator denominator residual passes slopes columns",
     Columns: "of_class classes",

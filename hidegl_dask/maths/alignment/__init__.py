@@ -40,14 +40,15 @@ def align(
         residuals = residuals - np.median(residuals, axis=0)
         share = np.clip(squared_lengths(residuals) / projection.axes.unusual - 1, 0, 1)[:, None]
         coordinates, residuals = coordinates + share * residuals, (1 - share) * residuals
-    return give_way(shift_reference(replace(examples, coordinates=coordinates), residuals, graph), labels)
+    shifted = shift_reference(replace(examples, coordinates=coordinates), residuals, graph, walk)
+    return give_way(shifted, labels, graph)
 
 
 def _are_descriptions(examples: LabelledPoints, projection: Projection) -> bool:
     """Embeddings are, if a class has only a few, or if they lie further from the rows than apart."""
-    if not projection.scaling.unit_length or projection.depth is not None or projection.logarithms:
+    # An embedding's features lie on both sides of zero. Those of pixels, genes and words do not.
+    if not projection.scaling.unit_length or not 0.2 < np.mean(projection.scaling.centre < -1e-6) < 0.8:
         return False
     sizes, points = np.unique(examples.codes, return_counts=True)[1], examples.coordinates
-    return bool(
-        np.median(sizes) < ENOUGH_EXAMPLES or (points.mean(axis=0) ** 2).sum() > points.var(axis=0).sum()
-    )
+    is_far = (points.mean(axis=0) ** 2).sum() > points.var(axis=0).sum()
+    return bool(np.median(sizes) < ENOUGH_EXAMPLES or is_far)

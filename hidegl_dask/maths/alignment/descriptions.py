@@ -5,6 +5,8 @@ are used. Each counts as one label. Where a class has few real labels, the descr
 clustering of the anchors, and the sure members of its cluster stand in for the labels that it lacks.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -48,10 +50,10 @@ def ground_descriptions(
     names[(n_labels > 0) & (cosines.diagonal() < CONTRADICTION * cosines.max(axis=1))] = 0
     described = np.flatnonzero(names.any(axis=1))
 
-    kept = [thinned(np.flatnonzero(examples.codes == code), _MOST_PER_CLASS) for code in described]
-    kept = np.concatenate([described[:0], *kept])
+    by_class = [thinned(np.flatnonzero(examples.codes == code), _MOST_PER_CLASS) for code in described]
+    kept = np.concatenate([described[:0], *by_class])
     points = origin + np.sqrt(np.median(squared_lengths(offsets))) * hints[kept]
-    grounded = LabelledPoints(points, examples.codes[kept], examples.strength[kept], examples.codes[kept])
+    grounded = replace(examples[kept], coordinates=points, clumps=examples.codes[kept])
 
     worth = MEMBERS_WORTH / (1 + n_labels) ** 2
     if not len(wanting := described[worth[described] > 0.5]):
@@ -60,7 +62,8 @@ def ground_descriptions(
     averaged, mass = _unit(_averaged(_unit(offsets), walk))[some], graph.mass[some].astype(np.float32)
     members, codes = _sure_members(_cluster(averaged, mass, names, known), wanting)
     strength = (worth / np.bincount(codes, minlength=n_classes).clip(MEMBERS))[codes].astype(np.float32)
-    return grounded.followed_by(LabelledPoints(graph.anchors[some][members], codes, strength, codes))
+    standing_in = LabelledPoints.of(graph.anchors[some][members], codes)
+    return grounded.followed_by(replace(standing_in, strength=strength, clumps=codes))
 
 
 def _directions(offsets: np.ndarray, codes: np.ndarray, n_classes: int) -> np.ndarray:

@@ -17,6 +17,14 @@ class LabelledPoints(PerRow):
     """How much each counts, where a real label counts for 1."""
     clumps: np.ndarray
     """Equal for points that are one piece of evidence."""
+    lone: np.ndarray
+    """Which lie apart from the rest of their class, and so do not vouch for the rows around them."""
+
+    @classmethod
+    def of(cls, coordinates: np.ndarray, codes: np.ndarray) -> "LabelledPoints":
+        """Each as one real label."""
+        count = len(codes)
+        return cls(coordinates, codes, np.ones(count, np.float32), np.arange(count), np.zeros(count, bool))
 
 
 def class_sums(values: np.ndarray, codes: np.ndarray, n_classes: int) -> np.ndarray:

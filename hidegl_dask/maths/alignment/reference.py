@@ -7,6 +7,7 @@ So a class that one side lacks pulls on nothing, and is not merged with another.
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from hidegl_dask.maths.alignment.points import LabelledPoints, class_sums
 from hidegl_dask.maths.anchoring.graph import Graph
@@ -18,6 +19,10 @@ STRAY = 0.8
 """A class is absent from the rows if it must move alone by this share of the way to the next class."""
 LEAST_AGREEMENT = 0.25
 """It is absent, too, if a smaller share of the anchors around its examples are mutual neighbours."""
+LONE = 0.07
+"""An example is lone where examples are this sparse among the rows, beside the rest of its class."""
+CROWD = 3
+"""So many examples on one anchor are one clump."""
 ENOUGH_EXAMPLES = 5
 """A class with fewer has a mean that is mostly noise."""
 
@@ -38,7 +43,9 @@ class _Match:
     """Squared, from each example to its nearest anchor."""
 
 
-def shift_reference(examples: LabelledPoints, residuals: np.ndarray, graph: Graph) -> LabelledPoints:
+def shift_reference(
+    examples: LabelledPoints, residuals: np.ndarray, graph: Graph, walk: csr_array
+) -> LabelledPoints:
     """The examples that have a counterpart among the anchors, after a shared shift and one for each class.
 
     `residuals` stand for what the projection discards, which is often all that sets an absent class apart.
@@ -61,25 +68,41 @@ def shift_reference(examples: LabelledPoints, residuals: np.ndarray, graph: Grap
     absent = squared_lengths(own + match.moves) + heights > STRAY**2 * gaps
     absent |= np.bincount(codes, match.agreement) < LEAST_AGREEMENT * sizes
     kept = (sizes < ENOUGH_EXAMPLES)[codes] | (~absent[codes] & (match.agreement >= 0.5))
-    return replace(examples, coordinates=points.astype(np.float32))[kept]
+    lone = _are_lone(match.nearest, codes, graph, walk)
+    # Examples crowd onto the most central anchors, so several that share one say no more than one does.
+    places = match.nearest.astype(np.int64) * count + codes
+    turns = np.argsort(places, kind="stable").argsort()
+    clumps = turns - (turns - np.searchsorted(np.sort(places), places)) % CROWD
+    return LabelledPoints(points.astype(np.float32), examples.codes, examples.strength, clumps, lone)[kept]
 
 
-def give_way(examples: LabelledPoints, labels: LabelledPoints) -> LabelledPoints:
+def give_way(examples: LabelledPoints, labels: LabelledPoints, graph: Graph) -> LabelledPoints:
     """Weaken the examples around each real label that lies among those of another class."""
     if len(labels) == 0 or len(examples) < 2:
         return examples
-    apart = find_nearest(examples.coordinates, examples.coordinates, NEIGHBOURS)[1][:, -1]
     nearest, distance = (each[:, 0] for each in find_nearest(labels.coordinates, examples.coordinates, 1))
-    rival = examples.codes[nearest]
-    contradicts = (rival != labels.codes) & (distance <= 2 * apart[nearest])
-    strength = examples.strength.copy()
-    for code in np.unique(rival[contradicts]):
-        own, among = examples.codes == code, labels[rival == code]
-        against = labels.coordinates[contradicts & (rival == code)]
-        ranks = squared_distances(thinned(against, 64), examples.coordinates[own]).argsort().argsort()
+    among_examples = find_nearest(examples.coordinates[nearest], examples.coordinates, NEIGHBOURS)[1]
+    among_anchors = find_nearest(labels.coordinates, graph.anchors, NEIGHBOURS, graph.anchor_tree.cells)[1]
+    is_close = distance <= 2 * np.maximum(among_examples[:, -1], among_anchors[:, -1])
+    rival, strength = np.where(is_close, examples.codes[nearest], -1), examples.strength.copy()
+    for code in np.unique(rival[is_close & (rival != labels.codes)]):
+        own, inside = examples.codes == code, labels[rival == code]
+        against = thinned(inside.coordinates[inside.codes != code], 64)
         # Where most labels agree with the examples, the few that do not have no more say than any label.
-        strength[own] *= ((ranks + 1) / own.sum()).prod(axis=0) ** np.mean(among.codes != code)
+        dissent = np.mean(inside.codes != code)
+        ranks = squared_distances(against, examples.coordinates[own]).argsort().argsort()
+        strength[own] *= ((ranks + 1) / own.sum()).prod(axis=0) ** dissent
+        if dissent > 0.8 and _are_spread_over(against, examples.coordinates[own]):
+            strength[own] = 0
     return replace(examples, strength=strength)[strength > _LEAST_STRENGTH]
+
+
+def _are_spread_over(labels: np.ndarray, examples: np.ndarray) -> bool:
+    """Whether the labels could be a sample of the whole class, and so rename it, rather than of a part."""
+    if len(labels) < 2:
+        return False
+    gap = labels.mean(axis=0) - examples.mean(axis=0)
+    return bool(gap @ gap < 3 * labels.var(axis=0, ddof=1).sum() * (1 / len(labels) + 1 / len(examples)))
 
 
 def _shared_shift(
@@ -114,6 +137,15 @@ def _match(points: np.ndarray, codes: np.ndarray, heights: np.ndarray, anchors: 
     steps = np.einsum("ms,msr->mr", mutual.astype(np.float32), anchors[around]) - pairs[:, None] * points
     moves = class_sums(steps, codes, len(heights)) / np.bincount(codes, pairs, len(heights)).clip(1)[:, None]
     return _Match(moves, mutual.mean(axis=1), around[:, 0], distances[:, 0])
+
+
+def _are_lone(nearest: np.ndarray, codes: np.ndarray, graph: Graph, walk: csr_array) -> np.ndarray:
+    """A doublet of the reference may land among rows that it has no class for, and would hide them."""
+    both = np.c_[np.bincount(nearest, minlength=len(graph.mass)), graph.mass].astype(np.float32)
+    for _ in range(NEIGHBOURS):
+        both = walk @ both
+    density = both[nearest, 0] / (both[nearest, 1] + 1e-9)
+    return density < LONE * (np.bincount(codes, density) / np.bincount(codes))[codes]
 
 
 def _gaps(means: np.ndarray, graph: Graph) -> np.ndarray:

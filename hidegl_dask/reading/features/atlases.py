@@ -1,7 +1,7 @@
 """AnnData, in memory, in an .h5ad file or in a Zarr store: an embedding in `obsm`, or else the genes."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -82,7 +82,7 @@ def open_stored_atlas(atlas: Node, source: Source, request: Request) -> Features
     key, id_column = _choose(forms, source, request), _id_column(column_names(obs), source, request)
     matrix, ids = matrices[key], stored_ids(obs, id_column)
     if forms[key] == "table":
-        names = column_names(matrix)
+        names: Any = column_names(matrix)
         features = _with_ids(_open_table(matrix, request), ids)
     else:
         names = None if key.startswith("obsm/") else read_column(atlas["raw/var" if "raw/" in key else "var"])
@@ -97,9 +97,7 @@ def open_stored_atlas(atlas: Node, source: Source, request: Request) -> Features
 def _open_stored(matrix: Node, request: Request, genes: Sequence[str] | None) -> Features:
     if matrix.is_group:
         return open_stored_sparse(matrix, request, _lacking(request, genes))
-    return replace(
-        open_lazy_matrix(matrix.lazy(), request), store=matrix.root, files=(matrix.stored.snapshot,)
-    )
+    return replace(open_lazy_matrix(matrix.lazy(), request), store=matrix.root, files=(matrix.top,))
 
 
 def _open_table(table: Node, request: Request) -> Features:
@@ -134,7 +132,7 @@ def _lacking(request: Request, genes: Sequence[str] | None) -> int:
 
 
 def _described(
-    features: Features, key: str, names: Any, id_name: str | None, obs: dict[str, Callable]
+    features: Features, key: str, names: Any, id_name: str | None, obs: Mapping[str, Callable]
 ) -> Features:
     columns = {name: partial(held_column, read) for name, read in obs.items()}
     return replace(
