@@ -58,6 +58,8 @@ def find_nearest(
     points, anchors = plain(points, np.float32), plain(anchors, np.float32)
     nearest = np.empty((len(points), min(count, len(anchors))), np.int32)
     distances = np.empty(nearest.shape, np.float32)
+    if not nearest.size:
+        return nearest, distances
     if cells is None or 2 * count > cells.candidates.shape[1]:
         cells = Cells(anchors.mean(axis=0, keepdims=True), np.arange(len(anchors))[None])
         order, ends = np.arange(len(points)), np.array([0, len(points)])
