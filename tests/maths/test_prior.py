@@ -5,6 +5,7 @@ import pytest
 from samples import blobs, overlapping
 from sklearn.datasets import load_digits, make_blobs
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import pairwise_distances_argmin
 
 from benchmarks.workloads import accuracy, draw, hide, three_moon
 from hidegl_dask import HiDeGL
@@ -148,3 +149,22 @@ def test_sharing_columns_among_many_classes_costs_no_accuracy(monkeypatch):
     shared = mean_accuracy(X, y, per_class=2, draws=2)
     monkeypatch.setattr(columns, "FEW_CLASSES", 60)
     assert shared > mean_accuracy(X, y, per_class=2, draws=2) - 1 > 80
+
+
+def test_a_broad_background_keeps_its_rows_from_the_tight_classes_in_it():
+    rng = np.random.default_rng(0)
+    y = rng.choice(5, 8000, p=[0.92, *[0.02] * 4])
+    X = rng.normal(size=(8000, 32))
+    X[y > 0] = 0.3 * X[y > 0] + 0.6 * rng.normal(size=(5, 32))[y[y > 0]]
+    model = HiDeGL().fit(X, hide(y, draw(y, 10, 0)))
+    assert np.mean((model.transduction_ == y)[(model.transduction_ > 0) & (model.confidence_ > 0.9)]) > 0.85
+    assert np.mean((model.transduction_ == y)[y > 0]) > 0.95
+
+
+def test_with_many_labels_it_is_not_below_the_nearest_labelled_row():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 6, (3000, 2))
+    y = X.astype(int).sum(axis=1) % 2
+    rows = draw(y, 400, 0)
+    nearest = y[rows][pairwise_distances_argmin(X, X[rows])]
+    assert accuracy(HiDeGL().fit(X, hide(y, rows)).transduction_, y, rows) > accuracy(nearest, y, rows) - 1

@@ -113,10 +113,11 @@ def test_with_a_round_penalty_the_planes_are_scikit_learns(problem, monkeypatch)
 def test_bumps_without_some_labels_are_a_kernel_regression_on_the_others(problem):
     space, labelled = unit_space(problem), problem.labelled
     points, kept = space.place(labelled).astype(float), labelled.clumps >= 5
-    odds = rule.fit_bumps(space, Columns.one_each(300, 3), labelled).without(np.arange(5)).odds(space.anchors)
+    bumps = rule.fit_bumps(space, Columns.one_each(300, 3), labelled)
+    odds = bumps.without(np.arange(5)).odds(space.anchors)
 
     def kernel(rows):
-        return np.exp(-((rows[:, None] - points[kept]) ** 2).sum(axis=2) / points.var(axis=0).sum())
+        return np.exp(-((rows[:, None] - points[kept]) ** 2).sum(axis=2) / bumps.width)
 
     gram = kernel(points[kept]) + rule.BUMP_NOISE * np.eye(kept.sum())
     exact = kernel(space.anchors) @ np.linalg.solve(gram, np.eye(3)[labelled.codes[kept]] - 1 / 3)

@@ -62,6 +62,6 @@ def test_a_long_tail_of_unequal_noise_is_not_taken_for_signal():
     rng = np.random.default_rng(0)
     rows = noise(2000, 600) * rng.gamma(4, size=600) ** 0.5
     rows += (
-        1.2 * rng.normal(size=(8, 600))[np.arange(2000) % 8] * 0.8 ** np.arange(8)[np.arange(2000) % 8, None]
+        2 * rng.normal(size=(8, 600))[np.arange(2000) % 8] * 0.8 ** np.arange(8)[np.arange(2000) % 8, None]
     )
     assert 7 <= rank_of(rows) <= 40

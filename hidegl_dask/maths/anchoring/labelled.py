@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from hidegl_dask.maths.numerics.sparse import Matrix, from_rows, multiply_transposed
+from hidegl_dask.maths.numerics.sparse import Matrix, from_rows, multiply, multiply_transposed
 
 FOLDS = 5
 CLUMP_POWER = 0.75
@@ -43,6 +43,10 @@ class LabelledRows:
 
     def without_examples(self) -> "LabelledRows":
         return self[self.is_row] if self.n_examples else self
+
+    def points(self, anchors: np.ndarray) -> np.ndarray:
+        """X_l, given C."""
+        return multiply(self.weights, anchors) + self.offsets
 
     def counts(self) -> np.ndarray:
         """The evidence for each class."""

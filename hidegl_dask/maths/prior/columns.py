@@ -129,14 +129,14 @@ def choose_columns(walk: csr_array, points: np.ndarray, labelled: LabelledRows) 
     if column_count(n_classes) == n_classes:
         return Columns.one_each(k, n_classes)
     votes = csr_array(labelled.weights.T @ labelled.one_hot(), dtype=np.float32)
-    means = votes.T @ points
-    # The mean of fewer labels is longer, and would be near to fewer anchors.
-    means /= np.maximum(np.linalg.norm(means, axis=1, keepdims=True), 1e-9)
+    # Stretched to the length of its rows, or the mean of many labels would be nearest to too many anchors.
+    means, lengths = votes.T @ points, votes.T @ np.linalg.norm(points, axis=1) / (votes.sum(axis=0) + 1e-9)
+    means *= (lengths / (np.linalg.norm(means, axis=1) + 1e-9))[:, None]
     of_class = _apart(means)
     classes = np.empty((k, SHARED_COLUMNS), np.int32)
     for column in range(SHARED_COLUMNS):
         members = np.flatnonzero(of_class == column)
-        classes[:, column] = members[(points @ means[members].T).argmax(axis=1)]
+        classes[:, column] = members[find_nearest(points, means[members], 1)[0][:, 0]]
     near = (votes + walk @ (walk @ votes)).tocoo()
     rising = np.flatnonzero(near.data > _NEGLIGIBLE)
     rising = rising[np.argsort(near.data[rising], kind="stable")]

@@ -1,6 +1,6 @@
 """The first guess, from the labels to each row's log-odds:
 
-    odds = w1 · field + w2 · planes + w3 · bumps + the classes' shares
+    odds = w1 · field + w2 · planes + w3 · bumps + the classes' shares and widths
 
 The planes and bumps are fitted to the labels alone, and the field brings in the unlabelled rows. Labels that
 are held out choose the weights.
@@ -68,6 +68,9 @@ def estimate_prior(
         else Shares(known_shares.clip(1e-9), given=True)
     )
     solved = best_field(field, shares)
+    if shares.has_majority and not solved.found_gaps:
+        # With no gap round it, a label that lies where the rows are dense says nothing of its class's size.
+        solved = best_field(field, shares := estimate_shares(field, labelled, seek_majority=False))
 
     def terms_of(fold: np.ndarray | None) -> np.ndarray:
         if fold is None:
@@ -82,13 +85,13 @@ def estimate_prior(
 
     # Held-out labels stand for their classes' rows, by half.
     importance = np.sqrt(shares.of_class / np.maximum(field.counts, 1e-9))
-    expected = pooling.expected_weights(solved.is_stiff, solved.leakage, field.per_class)
+    expected = pooling.expected_weights(solved, field.per_class)
     weights = pooling.fit_weights(held_terms, rows[tried], labelled[tried], importance, expected)
-    by_share = share_odds(shares, field.counts, weights[0] / (weights.sum() + 1e-9), solved.is_stiff)
+    by_share = share_odds(shares, field.counts, weights[0] / (weights.sum() + 1e-9))
 
     held_out = np.full(rows.classes.shape, np.nan, np.float32)
     held_out[tried] = softmax(pooling.pool(held_terms, weights) + rows[tried].lay_out(by_share))
-    odds = pooling.pool(terms, weights) + columns.lay_out(by_share)
+    odds = pooling.pool(terms, weights) + columns.lay_out(by_share) + field.out_of_range
     odds = np.maximum(odds - odds.max(axis=1, keepdims=True), -_LONGEST_ODDS)
     slopes = float(weights[1]) * (planes.slopes * space.scales).T
     chosen = {

@@ -12,9 +12,13 @@ import numpy as np
 
 from hidegl_dask.maths.anchoring.graph import Graph
 from hidegl_dask.maths.anchoring.labelled import LabelledRows
+from hidegl_dask.maths.features.metric import EMBEDDING_DIMENSIONS
+from hidegl_dask.maths.features.pca import effective_dimension
+from hidegl_dask.maths.numerics.rows import thinned
 from hidegl_dask.maths.numerics.search import squared_lengths
 from hidegl_dask.maths.numerics.sparse import multiply
 from hidegl_dask.maths.prior import diffusion
+from hidegl_dask.maths.prior.background import Background, find_background
 from hidegl_dask.maths.prior.balance import softmax
 from hidegl_dask.maths.prior.columns import Columns
 from hidegl_dask.maths.prior.diffusion_map import DiffusionMap
@@ -25,7 +29,7 @@ Schedule = Literal["supple", "stiff", "annealed"]
 ROUNDS = 7
 COUPLING = (4.0, 15.0)
 """The log-odds for a class that all the neighbours hold, in a supple field and in a stiff one."""
-SUPPLE_TIME = 8
+SUPPLE_TIME = 13
 """How many steps of the walk a supple field looks at."""
 LONGEST_TIME = 0.6
 """How long a stiff field smooths at first, in lifetimes of a mode that has about one label in each lobe."""
@@ -35,18 +39,18 @@ SURENESS = 5.0
 """How much more firmly they keep to shares that are known."""
 PULL = 1.5
 """How strongly a label holds its anchors, where all of an anchor's links together count for 1."""
-LABEL_WEIGHT = 0.3
+LABEL_WEIGHT = 0.2
 """In a supple field, the weight of the labels' reach, of their planes and of the shares."""
 BLUR = 0.6
 """How much of an anchor's features the Gaussians take from its neighbours."""
 TEMPERATURE = 3.0
 """The Gaussians' log-odds are divided by this, since that averaging has narrowed the classes."""
-SHRINKAGE = 0.75
+SHRINKAGE = 0.8
 """How far the Gaussians' one covariance is drawn towards a sphere."""
 MOST_TRUST = 15.0
 """A class of n rows counts for √n / 2 labels when its mean is found, and for this many at the most."""
 
-_RANK = 128
+_RANK = 96
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,8 @@ class Cloud:
     points: np.ndarray
     """Averaged with their neighbours, and of about length 1, so that heavy tails count for little."""
     covariance: np.ndarray
+    dimension: float
+    """In how many directions the anchors spread."""
 
     @classmethod
     def of(cls, graph: Graph, diffusion_map: DiffusionMap) -> "Cloud":
@@ -77,9 +83,11 @@ class Cloud:
             points -= own
             points *= BLUR
             points += own
-        squares = squared_lengths(points)
-        points /= np.sqrt(squares + np.median(squares) / 10 + np.float32(1e-20))[:, None]
-        return cls(graph, diffusion_map, points, (points.T * weights) @ points)
+        squares, dimension = squared_lengths(points), effective_dimension(thinned(graph.anchors, 512))
+        # In few dimensions a row's length matters as much as its direction.
+        softness = 10 * float(np.median(squares)) / max(dimension, 1) ** 2
+        points /= np.sqrt(squares + np.float32(softness + 1e-20))[:, None]
+        return cls(graph, diffusion_map, points, (points.T * weights) @ points, dimension)
 
 
 @dataclass(frozen=True)
@@ -97,6 +105,7 @@ class Field:
     rate: float
     reach: np.ndarray
     """(I - walk + rate)⁻¹ votes, with one unit from each class."""
+    background: Background | None
 
     @classmethod
     def of(cls, cloud: Cloud, columns: Columns, labelled: LabelledRows, planes: np.ndarray) -> "Field":
@@ -106,7 +115,17 @@ class Field:
         sources = votes / columns.lay_out(np.maximum(counts, 1e-9))
         # Many classes outnumber the slow modes, which then say nothing of them.
         reach = diffusion.reach(cloud.diffusion_map, sources, rate, far=not columns.are_shared)
-        return cls(cloud, columns, votes, counts, planes, rate, reach)
+        background = None
+        # In few dimensions, some of a class's own rows lie far out.
+        if cloud.dimension >= EMBEDDING_DIMENSIONS:
+            weights = cloud.diffusion_map.weights
+            background = find_background(cloud.graph.anchors, weights, cloud.dimension, columns, labelled)
+        return cls(cloud, columns, votes, counts, planes, rate, reach, background)
+
+    @property
+    def out_of_range(self) -> np.ndarray | float:
+        """The log-odds that tight classes lose far from their means."""
+        return 0 if self.background is None else self.background.odds
 
     @property
     def weights(self) -> np.ndarray:
@@ -119,9 +138,9 @@ class Field:
     def solve(self, shares: Shares, schedule: Schedule, rounds: int = ROUNDS) -> np.ndarray:
         """The log-odds, for classes that lean towards these `shares`."""
         columns, diffusion_map, stiff = self.columns, self.cloud.diffusion_map, schedule != "supple"
-        firmness = FIRMNESS * max(self.per_class**-0.5, 0.2) * (1 if stiff else 0.5)
+        firmness = FIRMNESS * max(self.per_class**-0.5, 0.2) * (1 if stiff else 0.2)
         firmness *= SURENESS if shares.given or shares.has_majority else 1
-        reach, held = self._reach_odds(), PULL * self.votes.sum(axis=1, keepdims=True)
+        reach, held = self._reach_odds() + self.out_of_range, PULL * self.votes.sum(axis=1, keepdims=True)
         if stiff:
             guess, _ = columns.balanced(reach, self.weights, shares.of_class, firmness=50)
         else:
@@ -137,7 +156,9 @@ class Field:
             correction = diffusion.settle(diffusion_map.walk, correction, misses, self.rate + held, steps)
             # The last round is soft, so that rows between two anchors can fall either way.
             heat = early * (schedule == "annealed")
-            odds = COUPLING[stiff and early > 0] * 0.3**heat * (around + PULL * correction)
+            odds = (
+                COUPLING[stiff and early > 0] * 0.3**heat * (around + PULL * correction) + self.out_of_range
+            )
             if not stiff:
                 odds += self._room() * (from_labels + self._gaussian_odds(guess))
             guess, boost = columns.balanced(odds, self.weights, shares.of_class, firmness * 10**heat)

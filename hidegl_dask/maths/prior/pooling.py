@@ -5,6 +5,7 @@ import numpy as np
 from hidegl_dask.maths.anchoring.labelled import LabelledRows
 from hidegl_dask.maths.prior.balance import softmax
 from hidegl_dask.maths.prior.columns import Columns
+from hidegl_dask.maths.prior.stiffness import SolvedField
 
 TERMS = ("field", "planes", "bumps")
 CAUTION = 5.0
@@ -16,14 +17,14 @@ _NEWTON_STEPS = 10
 _SWEEPS = 10
 
 
-def expected_weights(is_stiff: bool, leakage: float, per_class: float) -> np.ndarray:
+def expected_weights(field: SolvedField, per_class: float) -> np.ndarray:
     """Before any label is held out. A stiff field decides alone.
 
     A supple one yields to the planes as it leaks more and as the labels grow.
     """
-    if is_stiff:
+    if field.is_stiff:
         return np.array([1.0, 0, 0])
-    growth = per_class**0.3
+    growth, leakage = per_class**0.3, field.leakage if field.found_gaps else 0.5
     return np.array(
         [max(0.6 - 1.2 * leakage, 0) / growth, (0.1 + leakage) * growth, 0.2 * (1 - 1 / per_class)]
     )

@@ -9,13 +9,13 @@ from hidegl_dask.maths.anchoring.graph import Graph
 from hidegl_dask.maths.anchoring.labelled import LabelledRows
 from hidegl_dask.maths.anchoring.offsets import LEAST_SPREAD
 from hidegl_dask.maths.numerics.dense import product
-from hidegl_dask.maths.numerics.search import squared_lengths
+from hidegl_dask.maths.numerics.search import find_nearest, squared_lengths
 from hidegl_dask.maths.numerics.sparse import multiply
 from hidegl_dask.maths.prior.balance import softmax
 from hidegl_dask.maths.prior.columns import Columns
 from hidegl_dask.maths.prior.diffusion_map import DiffusionMap
 
-WIDEST_SPREAD = 8.0
+WIDEST_SPREAD = 20.0
 """No coordinate counts as wider than this many times the median one, so that units cannot hide the others."""
 NEIGHBOUR_SHARE = 0.4
 """How much of a row is replaced by its neighbours' mean, which takes out noise in many dimensions."""
@@ -25,8 +25,10 @@ PENALTY = 0.1
 """On the planes' slopes, for rows of length 1."""
 LABELS_PER_DIMENSION = 4.0
 """How many labels it takes before their scatter within classes shapes half of the penalty."""
-BUMP_NOISE = 0.03
+BUMP_NOISE = 0.01
 """The ridge of the kernel regression."""
+BUMP_WIDTH = 10.0
+"""A bump is as wide as the labels' variance, or this many times their squared spacing if that is less."""
 BUMP_HEIGHT = 8.0
 """The log-odds that a label gives its class at its own place."""
 
@@ -103,10 +105,11 @@ def fit_planes(space: Space, columns: Columns, labelled: LabelledRows) -> Planes
 
 @dataclass(frozen=True)
 class Bumps:
-    """Kernel ridge regression of the labels' columns, with the kernel exp(-d² / the labels' variance)."""
+    """Kernel ridge regression of the labels' columns, with the kernel exp(-d² / width)."""
 
     clumps: np.ndarray
     points: np.ndarray
+    width: float
     inverse: np.ndarray
     """Of the labels' kernel matrix with its ridge."""
     heights: np.ndarray
@@ -120,19 +123,25 @@ class Bumps:
 
     def odds(self, points: np.ndarray) -> np.ndarray:
         tiles = np.array_split(points, 1 + len(points) * len(self.points) // _TILE_CELLS)
-        return np.vstack([product(_kernel(tile, self.points), self.heights) for tile in tiles])
+        return np.vstack([product(_kernel(tile, self.points, self.width), self.heights) for tile in tiles])
 
 
 def fit_bumps(space: Space, columns: Columns, labelled: LabelledRows) -> Bumps:
     labelled = labelled.thinned(_MOST_BUMPS)
     points, targets = space.place(labelled), columns.one_hot(labelled.codes)
-    gram = _kernel(points, points) + np.diag(BUMP_NOISE / labelled.evidence)
+    gaps = find_nearest(points, points, 2)[1][:, -1]
+    width = float(
+        min(points.var(axis=0).sum(), BUMP_WIDTH * np.median(gaps[gaps > 0]) if gaps.any() else 1) + 1e-6
+    )
+    gram = _kernel(points, points, width) + np.diag(BUMP_NOISE / labelled.evidence)
     inverse = scipy.linalg.inv(gram.astype(np.float32), check_finite=False)
-    return Bumps(labelled.clumps, points, inverse, BUMP_HEIGHT * inverse @ (targets - 1 / columns.width))
+    return Bumps(
+        labelled.clumps, points, width, inverse, BUMP_HEIGHT * inverse @ (targets - 1 / columns.width)
+    )
 
 
-def _kernel(points: np.ndarray, labelled: np.ndarray) -> np.ndarray:
-    sharpness = 1 / (labelled.var(axis=0).sum() + np.float32(1e-6))
+def _kernel(points: np.ndarray, labelled: np.ndarray, width: float) -> np.ndarray:
+    sharpness = 1 / width
     exponents = product(points, 2 * sharpness * labelled.T)
     exponents -= sharpness * squared_lengths(labelled)
     exponents -= sharpness * squared_lengths(points)[:, None]

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import betaincinv
 
 from hidegl_dask.maths.anchoring.labelled import LabelledRows
-from hidegl_dask.maths.numerics.search import divide, find_nearest
+from hidegl_dask.maths.numerics.search import divide, find_nearest, squared_lengths
 from hidegl_dask.maths.numerics.sparse import multiply
 from hidegl_dask.maths.prior.diffusion import SHORT_TIME, smooth
 from hidegl_dask.maths.prior.field import Field, Shares
@@ -13,7 +13,7 @@ REGION_NOISE = 0.35
 """The variance of the logarithm of a region's size among equal classes, at one label per class."""
 UNDERSTATEMENT = 1.3
 """Errors move rows from large classes to small ones, so regions understate real differences by this power."""
-ESTIMATED = (0.5, 0.65)
+ESTIMATED = (0.6, 0.8)
 """How much of the estimated shares is put into the log-odds, and how much of the labels' is taken out."""
 FALSE_ALARM = 0.2
 """The level of the test for a class that holds most of the rows."""
@@ -23,27 +23,31 @@ _FEWEST_OTHERS = 6
 _NO_LABEL = -48
 
 
-def estimate_shares(field: Field, labelled: LabelledRows) -> Shares:
+def estimate_shares(field: Field, labelled: LabelledRows, seek_majority: bool = True) -> Shares:
     labelled, present = labelled.thinned(_MOST_LABELS), field.counts > 0
     regions, shares = _regions(field, labelled), np.full(len(present), 1e-9)
     shares[present] = _shrunken(regions[present], field.counts[present])
-    if (majority := _majority(field, labelled, regions)) is None:
-        return Shares(shares)
-    code, share = majority
+    if (background := field.background) and background.share:
+        majority: tuple[int, float] | None = background.code, min(background.share, 0.99)
+    else:
+        majority = _majority(field, labelled, regions) if seek_majority else None
+    code, share = majority or _central(field, labelled) or (0, 0)
     if share > shares[code]:
         shares *= (1 - share) / (1 - shares[code])
         shares[code] = share
-    return Shares(shares, has_majority=True)
+    return Shares(shares, has_majority=majority is not None)
 
 
-def share_odds(shares: Shares, counts: np.ndarray, by_field: float, is_stiff: bool) -> np.ndarray:
-    """Bayes' correction from the labels' shares to the rows', where the field gives `by_field` of the odds.
+def share_odds(shares: Shares, counts: np.ndarray, by_field: float) -> np.ndarray:
+    """Bayes' correction from the labels' shares to the rows', for the odds that are not the field's.
 
     Estimated shares count in part, which also keeps a small class from vanishing beside a large one.
     """
-    to_rows, from_labels = (1, 1) if shares.given else ESTIMATED
-    odds = to_rows * (1 - is_stiff * by_field) * np.log(shares.of_class)
-    return np.where(counts > 0, odds - from_labels * (1 - by_field) * np.log(counts + 1e-3), _NO_LABEL)
+    # At one label a class, a large region is as often the planes' own bias, which this would double.
+    seasoned = 1 - 1 / max(counts[counts > 0].mean(), 1)
+    to_rows, from_labels = (1, 1) if shares.given else (seasoned * ESTIMATED[0], ESTIMATED[1])
+    odds = to_rows * np.log(shares.of_class) - from_labels * np.log(counts + 1e-3)
+    return np.where(counts > 0, (1 - by_field) * odds, _NO_LABEL)
 
 
 def _regions(field: Field, labelled: LabelledRows) -> np.ndarray:
@@ -53,7 +57,7 @@ def _regions(field: Field, labelled: LabelledRows) -> np.ndarray:
     """
     anchors, points = field.cloud.points, multiply(labelled.weights, field.cloud.points)
     nearest = labelled.codes[find_nearest(anchors, points, 1, divide(points))[0][:, 0]]
-    owners = np.r_[nearest, field.columns.best(field.planes)]
+    owners = np.r_[nearest, field.columns.best(field.planes + field.out_of_range)]
     return np.bincount(owners, np.tile(field.weights / 2, 2), labelled.n_classes)
 
 
@@ -90,6 +94,24 @@ def _majority(field: Field, labelled: LabelledRows, regions: np.ndarray) -> tupl
             if bounds.max() > 1.5 / n_classes and (share := estimates[bounds.argmax()]) > 0.5:
                 return code, float(share)
     return None
+
+
+def _central(field: Field, labelled: LabelledRows) -> tuple[int, float] | None:
+    """In many dimensions, a class towards which the rows' mean lies far from the mean of lone labels.
+
+    Among equal classes the squared distance between those means is χ² distributed, about 1/c of a row's.
+    """
+    cloud, n_classes = field.cloud, len(labelled)
+    if field.per_class > 1 or not _FEWEST_OTHERS < n_classes <= labelled.n_classes:
+        return None
+    anchors = cloud.graph.anchors
+    points = labelled.points(anchors) - field.weights @ anchors
+    mean = points.mean(axis=0)
+    excess = n_classes * (mean @ mean) / (squared_lengths(points).mean() + 1e-30) - 1
+    # A long tail moves the mean too, but by an amount that does not grow with the classes.
+    if excess < max(3 * (2 / cloud.dimension) ** 0.5, n_classes / 30):
+        return None
+    return int(labelled.codes[(points @ mean).argmin()]), 0.5
 
 
 def _passed(closeness: np.ndarray, weights: np.ndarray) -> np.ndarray:

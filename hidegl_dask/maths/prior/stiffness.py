@@ -1,13 +1,11 @@
 """Whether the classes are clusters of the graph, so that a stiff field should decide alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from hidegl_dask.maths.anchoring.graph import Graph
-from hidegl_dask.maths.features.pca import effective_dimension
-from hidegl_dask.maths.numerics.rows import thinned
 from hidegl_dask.maths.numerics.threads import spread_over
 from hidegl_dask.maths.prior.field import Field, Schedule, Shares
 
@@ -15,6 +13,8 @@ TIGHT = 0.045
 """The most that clusters may leak, once that is scaled by how much less they leak than the supple field's."""
 FAITHFUL_DIMENSIONS = 30
 """In more dimensions than this, links say less of the classes, and the clusters must be tighter."""
+GAPLESS = 0.018
+"""Borders that leak this much for each dimension of the rows run through no gap."""
 FEW_LABELS = 4
 """Below this many labels per class, the start is poor enough that annealing is worth a try."""
 
@@ -24,6 +24,7 @@ class SolvedField:
     schedule: Schedule
     odds: np.ndarray
     leakage: float
+    found_gaps: bool = True
 
     @property
     def is_stiff(self) -> bool:
@@ -41,8 +42,10 @@ def best_field(field: Field, shares: Shares) -> SolvedField:
         stiff_ones, key=lambda each: (each.leakage + 0.01) * (1.2 if each.schedule == "annealed" else 1)
     )
 
-    gain = stiff.leakage / (supple.leakage + 1e-9)
-    doubt = max(effective_dimension(thinned(graph.anchors, 512)) / FAITHFUL_DIMENSIONS, 1) ** 0.5
+    dimension = field.cloud.dimension
+    if min(supple.leakage, stiff.leakage) > GAPLESS * dimension:
+        return replace(supple, found_gaps=False)
+    gain, doubt = stiff.leakage / (supple.leakage + 1e-9), max(dimension / FAITHFUL_DIMENSIONS, 1)
     # Small classes fall into tight pieces by chance, and few unlabelled rows add little to the labels.
     chance = (field.columns.n_classes + field.counts.sum()) / graph.n_rows / 4
     is_tight = stiff.leakage * gain * doubt + chance < TIGHT and (gain < 0.9 or stiff.leakage < TIGHT / 2)
