@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.accuracy import datasets, peers, variations
+from benchmarks.accuracy import datasets, peers, users, variations
 from benchmarks.workloads import accuracy
 
 DEFAULT = {"HiDeGL": variations.hidegl}
@@ -33,9 +33,18 @@ class Table:
     cell: str = "{0:.1f}"
     """Formats the mean accuracy, its standard deviation and the mean balanced accuracy."""
     on_its_side: bool = False
+    of_users: tuple = ()
+    """The data sets that are loaded, and drawn from, as `users` does."""
 
 
 TABLES = {
+    "users": Table(
+        dict.fromkeys(users.NAMES, (1, 5, 25, "random")),
+        DEFAULT | users.RIVALS,
+        5,
+        BALANCED,
+        of_users=users.NAMES,
+    ),
     "peers": Table(HEADLINE, DEFAULT | peers.PLAIN, 30, "{0:.1f} ± {1:.1f}"),
     "graphs": Table(HEADLINE, DEFAULT | peers.GRAPH, 10),
     "harm": Table(
@@ -72,17 +81,20 @@ TABLES = {
     "ablation": Table(
         {
             "usps": (1,),
-            "pendigits": (1, 10),
-            "letter": (4, 100),
-            "three-moon": (1,),
-            "pendigits-80%": (1,),
-            "packages-80%": (100,),
-            "heavy-tails": (1,),
-            "binary-large": (100,),
+            "pendigits": (1,),
+            "agnews": (1,),
+            "cifar100-tail": (5,),
+            "pbmc3k": (1,),
+            "pines": (1, 25),
+            "usps-80%": (1,),
+            "background": (10,),
+            "wine-unscaled": (1,),
+            "binary": (100,),
         },
         DEFAULT | variations.ABLATIONS,
         6,
         on_its_side=True,
+        of_users=users.NAMES,
     ),
 }
 
@@ -90,18 +102,27 @@ TABLES = {
 def score(predicted, y, rows):
     """Plain and balanced accuracy on the rows that were not labelled."""
     right, truth = np.delete(np.asarray(predicted) == y, rows), np.delete(y, rows)
-    return accuracy(predicted, y, rows), 100 * np.mean(np.bincount(truth, right) / np.bincount(truth))
+    counts = np.bincount(truth)
+    return accuracy(predicted, y, rows), 100 * np.mean(
+        np.bincount(truth, right)[counts > 0] / counts[counts > 0]
+    )
+
+
+def _key(table, name, labels, method):
+    return f"{'users' if name in table.of_users else ''}/{name}/{labels}/{method}"
 
 
 def measure(table, name, method, load, results):
     """Add the draws that `results` lacks. The graph is built once, and only if there are any."""
-    prepared = cache(lambda: table.methods[method](load(name)))
+    prepared = cache(lambda: table.methods[method](load(name, name in table.of_users)))
     for labels in table.rows[name]:
-        scores = results.setdefault(f"{name}/{labels}/{method}", [])
+        scores = results.setdefault(_key(table, name, labels, method), [])
         for trial in range(len(scores), table.draws):
-            data = load(name)
+            data = load(name, name in table.of_users)
             rows = data.draw(labels, trial)
-            scores.append(score(prepared()(rows, data.y[rows]), data.y, rows))
+            scores.append(
+                score(prepared()(rows, data.y[rows]), data.y, rows) if prepared() else (np.nan, np.nan)
+            )
             yield
 
 
@@ -109,10 +130,12 @@ def markdown(table, methods, results):
     lines = [["Data", "Labels per class", *methods]]
     for name, counts in table.rows.items():
         for labels in counts:
-            draws = [np.array(results[f"{name}/{labels}/{method}"][: table.draws]) for method in methods]
+            draws = [
+                np.array(results[_key(table, name, labels, method)][: table.draws]) for method in methods
+            ]
             cell = BALANCED if name in UNEQUAL else table.cell
             cells = [cell.format(each[:, 0].mean(), each[:, 0].std(), each[:, 1].mean()) for each in draws]
-            lines.append([name, str(labels), *cells])
+            lines.append([name, str(labels), *("" if "nan" in cell else cell for cell in cells)])
     if table.on_its_side:
         columns = [
             ["Change", *methods],
@@ -137,15 +160,15 @@ def main():
     if unknown := set(options.tables) - set(TABLES):
         parser.error(f"no such table: {', '.join(sorted(unknown))}")
     results = json.loads(options.results.read_text()) if options.results and options.results.exists() else {}
-    load = cache(lambda name: datasets.load(name, options.data))
+    load = cache(lambda name, of_users: (users if of_users else datasets).load(name, options.data))
 
     for title in options.tables or TABLES:
         table = TABLES[title]
-        # The package descriptions are not on OpenML.
+        # The users' sets are not on OpenML.
         names = [
             name
             for name in table.rows
-            if name in (options.sets or [name]) and (options.data or "packages" not in name)
+            if name in (options.sets or [name]) and (options.data or not name.startswith(users.NAMES))
         ]
         table = replace(
             table, rows={name: table.rows[name] for name in names}, draws=options.draws or table.draws

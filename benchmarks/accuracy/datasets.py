@@ -18,6 +18,16 @@ class Dataset:
     X: np.ndarray
     y: np.ndarray
     metric: str = "euclidean"
+    """That which suits the peers. `HiDeGL` is told nothing."""
+
+    @property
+    def features(self):
+        """What `fit` is given, of which `X` are the rows at `positions`."""
+        return self.X
+
+    @property
+    def positions(self):
+        return np.arange(len(self.y))
 
     def scaled(self):
         """The features as the metric sees them, which is how the peers get them."""
@@ -91,7 +101,15 @@ def _binary(rng, rows=5000):
     return X, ((X - 0.5) @ rng.normal(size=(30, 3))).argmax(axis=1)
 
 
+def _background(rng):
+    """Four tight classes amid a broad one of 92%."""
+    y = rng.choice(5, 8000, p=[0.92, *[0.02] * 4])
+    X = rng.normal(size=(len(y), 32))
+    return np.where(y[:, None] > 0, 0.3 * X + 0.6 * rng.normal(size=(5, 32))[y], X), y
+
+
 GENERATED = {
+    "background": _background,
     "moons": lambda rng: datasets.make_moons(2000, noise=0.1, random_state=1),
     "spirals": _spirals,
     "bands": _bands,

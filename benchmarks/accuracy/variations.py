@@ -6,15 +6,17 @@ from unittest.mock import patch
 import numpy as np
 
 from hidegl_dask import HiDeGL
-from hidegl_dask.maths.anchoring import offsets
-from hidegl_dask.maths.prior import clusters, diffusion_map, pooling, sizes
+from hidegl_dask.maths.prior import columns, estimate, field, pooling, shares, stiffness
 
 
 def hidegl(data, **settings):
-    model = HiDeGL(metric=data.metric, **settings).fit(data.X)
-    return lambda rows, classes: (
-        model.relabel(dict(zip(rows.tolist(), classes.tolist(), strict=True))).transduction_
-    )
+    model = HiDeGL(verbose=False, **settings).fit(data.features)
+
+    def predict(rows, classes):
+        labels = dict(zip(data.positions[rows].tolist(), classes.tolist(), strict=True))
+        return model.relabel(labels).transduction_[data.positions]
+
+    return predict
 
 
 def told_the_shares(data):
@@ -49,30 +51,30 @@ def _changed(*patches, **settings):
     return prepare
 
 
-def _without(*experts):
-    """These experts get no weight, and the others are fitted without them."""
-    kept = ~np.isin(pooling.EXPERTS, experts)
-    expect, fit = pooling.expected_weights, pooling.fit_weights
-    return _changed(
-        (pooling, "expected_weights", lambda *given: kept * (expect(*given) + 1e-6)),
-        (pooling, "fit_weights", lambda scores, *given: kept * fit(scores * kept[:, None, None], *given)),
-    )
+def _without(term):
+    """This term gets no weight, and the others are fitted without it."""
+    kept, fit = np.array(pooling.TERMS) != term, pooling.fit_weights
+
+    def fit_others(odds, rows, held, importance, expected):
+        return kept * fit(odds * kept[:, None, None], rows, held, importance, kept * (expected + 1e-3))
+
+    return _changed((pooling, "fit_weights", fit_others))
+
+
+def _equal_shares(field, labelled, given):
+    return shares.Shares(np.full(labelled.n_classes, 1 / labelled.n_classes)), None
 
 
 ABLATIONS = {
-    "no PCA": _changed(n_components=None),
-    "no tree": _changed((diffusion_map, "TREE_SHARE", 1e-9), tree_pull=0, tree_weight=0),
-    "no sharpening": _changed(
-        (diffusion_map, "SHARPNESS", 1),
-        (diffusion_map, "SHARPNESS_PER_DOUBLING", 0),
-        (diffusion_map, "SHORTNESS", 0),
-        (diffusion_map, "LINKS", 64),
-    ),
-    "no rounds": _changed((clusters, "ROUNDS", 0), (clusters, "QUICK_ROUNDS", 0)),
-    "no annealing": _changed((sizes, "FEW_LABELS", 0)),
-    "equal sizes only": _changed((sizes, "UNEQUAL", np.inf)),
-    **{f"no {expert}": _without(expert) for expert in pooling.EXPERTS},
-    "no offsets": _changed((offsets, "encode", lambda points, *_: np.zeros(points.shape, np.int8))),
-    "no cross-validation": _changed((pooling, "CAUTION", 1e9)),
-    "no finish": _changed(fidelity=1e4),
+    "always Euclidean": _changed(metric="euclidean"),
+    **{f"no {term}": _without(term) for term in pooling.TERMS},
+    "never stiff": _changed((stiffness, "TIGHT", 0)),
+    "always stiff": _changed((stiffness, "TIGHT", 1e9), (stiffness, "GAPLESS", 1e9)),
+    "no annealing": _changed((stiffness, "FEW_LABELS", 0)),
+    "no Gaussians": _changed((field, "TEMPERATURE", 1e9)),
+    "gaps taken for granted": _changed((stiffness, "GAPLESS", 1e9)),
+    "equal shares": _changed((estimate, "read_shares", _equal_shares)),
+    "no widths": _changed((field, "find_background", lambda *_: None)),
+    "no labels held out": _changed((pooling, "CAUTION", 1e9)),
+    "a column for each class": _changed((columns, "FEW_CLASSES", 10**6)),
 }

@@ -168,3 +168,10 @@ def test_with_many_labels_it_is_not_below_the_nearest_labelled_row():
     rows = draw(y, 400, 0)
     nearest = y[rows][pairwise_distances_argmin(X, X[rows])]
     assert accuracy(HiDeGL().fit(X, hide(y, rows)).transduction_, y, rows) > accuracy(nearest, y, rows) - 1
+
+
+def test_a_class_of_half_the_rows_does_not_swallow_its_neighbours():
+    rng, y = np.random.default_rng(0), np.repeat(np.arange(4), [300, 150, 100, 50])
+    X = rng.normal(size=(4, 128))[y] + 1.5 * rng.normal(size=(600, 128))
+    labelled = np.array([0, 1, 2, 300, 301, 302, 460, 550, 551, 552])
+    assert accuracy(HiDeGL().fit(X, hide(y, labelled)).transduction_, y, labelled) > 99

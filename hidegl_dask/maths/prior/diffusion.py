@@ -56,12 +56,8 @@ def _repeat(
     if kept is not None:
         entries *= np.repeat(kept, np.diff(walk.indptr))
     step = csr_array((entries, walk.indices, walk.indptr), walk.shape)
-    push = None if source is None else (1 + momentum) * source
-    before = current = np.ascontiguousarray(start)
+    push = [] if source is None else [(1 + momentum, source)]
+    before = current = start
     for _ in range(count):
-        following = multiply(step, current)
-        following -= momentum * before
-        if push is not None:
-            following += push
-        before, current = current, following
+        before, current = current, multiply(step, current, (-momentum, before), *push)
     return current

@@ -20,7 +20,7 @@ from hidegl_dask.maths.prior.columns import Columns, choose_columns
 from hidegl_dask.maths.prior.diffusion_map import DiffusionMap
 from hidegl_dask.maths.prior.field import Cloud, Field, Schedule, Shares
 from hidegl_dask.maths.prior.rule import Bumps, Space, fit_bumps, fit_planes
-from hidegl_dask.maths.prior.shares import estimate_shares, share_odds
+from hidegl_dask.maths.prior.shares import read_shares, share_odds
 from hidegl_dask.maths.prior.stiffness import best_field
 
 FIDELITY = 30.0
@@ -62,15 +62,8 @@ def estimate_prior(
     columns = choose_columns(diffusion_map.walk, cloud.points, labelled)
     planes, bumps = fit_planes(space, columns, labelled), fit_bumps(space, columns, labelled)
     field = Field.of(cloud, columns, labelled, planes.odds(space.anchors, columns))
-    shares = (
-        estimate_shares(field, labelled)
-        if known_shares is None
-        else Shares(known_shares.clip(1e-9), given=True)
-    )
-    solved = best_field(field, shares)
-    if shares.has_majority and not solved.found_gaps:
-        # With no gap round it, a label that lies where the rows are dense says nothing of its class's size.
-        solved = best_field(field, shares := estimate_shares(field, labelled, seek_majority=False))
+    solved = best_field(field, *read_shares(field, labelled, known_shares))
+    shares = solved.shares
 
     def terms_of(fold: np.ndarray | None) -> np.ndarray:
         if fold is None:

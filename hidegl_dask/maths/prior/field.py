@@ -146,7 +146,9 @@ class Field:
         else:
             planes = self.planes - columns.lay_out(np.log(self.counts + 1e-3) / 2)
             guess = softmax(reach + 2 * planes)
-            from_labels = LABEL_WEIGHT * (reach + planes + columns.lay_out(np.log(shares.of_class)))
+            from_labels = LABEL_WEIGHT * (
+                reach + planes + columns.lay_out(np.log(shares.of_class) / self.per_class)
+            )
 
         correction = np.zeros_like(guess)
         for early in np.linspace(1, 0, rounds).tolist():

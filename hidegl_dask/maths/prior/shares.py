@@ -23,19 +23,21 @@ _FEWEST_OTHERS = 6
 _NO_LABEL = -48
 
 
-def estimate_shares(field: Field, labelled: LabelledRows, seek_majority: bool = True) -> Shares:
+def read_shares(
+    field: Field, labelled: LabelledRows, given: np.ndarray | None
+) -> tuple[Shares, Shares | None]:
+    """The classes' shares, and a second reading if one class seems to hold most of the rows."""
+    if given is not None:
+        return Shares(given.clip(1e-9), given=True), None
     labelled, present = labelled.thinned(_MOST_LABELS), field.counts > 0
     regions, shares = _regions(field, labelled), np.full(len(present), 1e-9)
     shares[present] = _shrunken(regions[present], field.counts[present])
     if (background := field.background) and background.share:
-        majority: tuple[int, float] | None = background.code, min(background.share, 0.99)
-    else:
-        majority = _majority(field, labelled, regions) if seek_majority else None
-    code, share = majority or _central(field, labelled) or (0, 0)
-    if share > shares[code]:
-        shares *= (1 - share) / (1 - shares[code])
-        shares[code] = share
-    return Shares(shares, has_majority=majority is not None)
+        return Shares(_raised(shares, background.code, min(background.share, 0.99)), has_majority=True), None
+    if majority := _majority(field, labelled, regions):
+        return Shares(shares), Shares(_raised(shares, *majority), has_majority=True)
+    central = _central(field, labelled)
+    return Shares(_raised(shares, *central) if central else shares), None
 
 
 def share_odds(shares: Shares, counts: np.ndarray, by_field: float) -> np.ndarray:
@@ -48,6 +50,11 @@ def share_odds(shares: Shares, counts: np.ndarray, by_field: float) -> np.ndarra
     to_rows, from_labels = (1, 1) if shares.given else (seasoned * ESTIMATED[0], ESTIMATED[1])
     odds = to_rows * np.log(shares.of_class) - from_labels * np.log(counts + 1e-3)
     return np.where(counts > 0, (1 - by_field) * odds, _NO_LABEL)
+
+
+def _raised(shares: np.ndarray, code: int, least: float) -> np.ndarray:
+    share = max(shares[code], least)
+    return np.where(np.arange(len(shares)) == code, share, shares * (1 - share) / (1 - shares[code] + 1e-12))
 
 
 def _regions(field: Field, labelled: LabelledRows) -> np.ndarray:
