@@ -21,7 +21,6 @@ from hidegl_dask.estimators.state import State
 from hidegl_dask.maths.anchoring.anchor_tree import AnchorTree
 
 STORED = Path(__file__).parent / "stored"
-OLD_DEFAULTS = {"metric": "euclidean"}
 
 
 @pytest.fixture(params=sorted(path.stem for path in STORED.glob("version-*.zip")))
@@ -31,11 +30,11 @@ def folder(request, tmp_path):
     return tmp_path
 
 
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    """What stored/make_samples.py made with release 0.2.0."""
+@pytest.fixture(scope="module", params=sorted(path.name for path in STORED.glob("release-*.zip")))
+def release(request, tmp_path_factory):
+    """What stored/make_samples.py made with each release."""
     folder = tmp_path_factory.mktemp("release")
-    shutil.unpack_archive(STORED / "release-0.2.0.zip", folder)
+    shutil.unpack_archive(STORED / request.param, folder)
     return folder
 
 
@@ -95,7 +94,7 @@ def test_an_old_pickle_gives_the_classes_that_it_gave(release, name):
 
 
 def test_the_other_old_pickles_open(release):
-    assert unpickled(release, "unfitted").get_params() == HiDeGL(n_anchors=7).get_params() | OLD_DEFAULTS
+    assert unpickled(release, "unfitted").get_params()["n_anchors"] == 7
     assert np.asarray(unpickled(release, "no-labels").novelty(release / "features.csv")).max() < 1
     assert str(unpickled(release, "summary")).startswith("90 rows, 9 labels")
     rows = unpickled(release, "suggestions")

@@ -111,7 +111,7 @@ class Estimator(ABC):
         projection does not suit the new rows, so that a rebuild is due.
         """
         (state, features), run = self._open(X), Run(self.verbose)
-        infer, labels = self._method_for(state), state.solution and state.solution.labels
+        infer, labels = self._method_for(state), state.solution.labels if state.solution else None
         run.require_memory(features, labels, state.structure.graph.anchor_tree.settings, state)
         grown = appending.append(state, features, inputs.origin_of(X, features, fewest_rows=1), run.stage)
         if labels:

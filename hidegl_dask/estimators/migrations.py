@@ -23,8 +23,8 @@ from hidegl_dask.passes.classifying import Tally
 from hidegl_dask.reading import Features, FeatureSchema, RowIndex
 from hidegl_dask.reading.features.schema import Axis
 from hidegl_dask.storage.location import Snapshot, Zipped
-from hidegl_dask.storage.row_index import Grid
-from hidegl_dask.storage.source import as_tuple
+from hidegl_dask.storage.row_index import Grid, as_ids
+from hidegl_dask.storage.source import Source, as_tuple
 
 _PICKLED_PARTS = {
     "estimators.fitted": "Origin Structure Inference Answer",
@@ -42,7 +42,12 @@ _PICKLED_PARTS = {
     "maths.trust.classifier": "Known",
     "maths.trust.novelty": "Novelty",
 }
-_PICKLED_AND_MOVED: dict[str, list[type]] = {"passes.judging": [Tally], "reading.index": [RowIndex, Grid]}
+_PICKLED_AND_MOVED: dict[str, list[Any]] = {
+    "passes.judging": [Tally],
+    "reading.ids": [as_ids],
+    "reading.index": [RowIndex, Grid],
+    "reading.source": [Source],
+}
 _OLD_AXIS = "features of 0.2.0"
 _OLD_STAMPS = ("size", "mtime", "ETag", "etag", "LastModified", "last_modified", "generation")
 

@@ -264,7 +264,8 @@ def _rebuild(saved: dict[str, Any] | None, ids: tuple[Delayed, ...]) -> RowIndex
         return None
     grid = saved["grid"]
     grid = grid and Grid(tuple(grid["dims"]), tuple(map(tuple, grid["tiles"])), grid["coords"], grid["attrs"])
-    return RowIndex(**saved | {"sizes": tuple(saved["sizes"].tolist()), "ids": ids or None, "grid": grid})
+    rebuilt: dict[str, Any] = {"sizes": tuple(saved["sizes"].tolist()), "ids": ids or None, "grid": grid}
+    return RowIndex(**saved | rebuilt)
 
 
 def _encode(value: Any, arrays: Arrays | None) -> Any:
