@@ -14,7 +14,7 @@ from hidegl_dask.maths.features.projection import Points, Projection
 from hidegl_dask.maths.numerics.compiled import plain
 from hidegl_dask.maths.numerics.kmeans import kmeans
 from hidegl_dask.maths.numerics.rows import thinned
-from hidegl_dask.maths.numerics.search import find_nearest, squared_lengths
+from hidegl_dask.maths.numerics.search import find_nearest, squared_spans
 from hidegl_dask.maths.numerics.solvers import solve
 from hidegl_dask.maths.numerics.sparse import diagonal, multiply, multiply_transposed
 
@@ -102,7 +102,7 @@ def move_anchors(anchor_tree: AnchorTree, sums: AnchorSums) -> AnchorTree:
 def objective(anchor_tree: AnchorTree, sums: AnchorSums) -> float:
     """The paper's objective for dense Z, at the anchors that `sums` was measured with."""
     edges = _pulling_edges(anchor_tree, sums).tocoo()
-    return sums.energy + float(edges.data @ _lengths(anchor_tree, edges.row, edges.col)) / 2
+    return sums.energy + float(edges.data @ squared_spans(anchor_tree.anchors, edges.row, edges.col)) / 2
 
 
 def _covering(anchors: np.ndarray, sums: AnchorSums) -> np.ndarray:
@@ -118,11 +118,7 @@ def _pulling_edges(anchor_tree: AnchorTree, sums: AnchorSums) -> csr_array:
     pull = anchor_tree.settings.tree_pull
     pull = TREE_PULL * sums.mass.mean() if pull is None else pull
     starts, ends = anchor_tree.tree.nonzero()
-    short = _lengths(anchor_tree, starts, ends) <= np.minimum(
+    short = squared_spans(anchor_tree.anchors, starts, ends) <= np.minimum(
         anchor_tree.reach[starts], anchor_tree.reach[ends]
     )
     return csr_array((pull * short.astype(np.float64), (starts, ends)), shape=anchor_tree.tree.shape)
-
-
-def _lengths(anchor_tree: AnchorTree, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    return squared_lengths(anchor_tree.anchors[starts] - anchor_tree.anchors[ends])

@@ -92,6 +92,14 @@ def squared_distances(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.maximum(squares, 0, out=squares)
 
 
+def squared_spans(points: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """|points[starts] - points[ends]|², in pieces that stay in the cache."""
+    parts = np.array_split(np.arange(len(starts)), 1 + len(starts) * points.shape[1] // 2**17)
+    return np.concatenate(
+        spread_over(lambda at: squared_lengths(points.take(starts[at], 0) - points.take(ends[at], 0)), parts)
+    )
+
+
 def squared_lengths(rows: np.ndarray) -> np.ndarray:
     return np.einsum("ir,ir->i", rows, rows)
 

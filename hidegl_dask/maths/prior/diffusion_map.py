@@ -8,9 +8,8 @@ from scipy.sparse import csr_array
 from hidegl_dask.maths.anchoring.graph import Graph
 from hidegl_dask.maths.features.scaling import is_tame
 from hidegl_dask.maths.numerics.pruning import strongest
-from hidegl_dask.maths.numerics.search import squared_lengths
+from hidegl_dask.maths.numerics.search import squared_lengths, squared_spans
 from hidegl_dask.maths.numerics.sparse import diagonal, scaled
-from hidegl_dask.maths.numerics.threads import spread_over
 from hidegl_dask.maths.prior.modes import slowest_modes
 
 LINKS = 12
@@ -59,7 +58,7 @@ def _sharpened(graph: Graph, mass: np.ndarray) -> csr_array:
     links = scaled(links.maximum(links.T), mass**0.5)
     floor = TREE_SHARE * (np.median(links.sum(axis=1)) + 1e-9 * mass.mean())
     links = (links + floor * (graph.tree + diagonal(np.ones_like(mass)))).tocoo()
-    lengths = _lengths(_evened(graph.anchors), links.row, links.col)
+    lengths = squared_spans(_evened(graph.anchors), links.row, links.col)
     links.data /= (1 + (lengths / (np.median(lengths) or 1)).clip(max=1e3)) ** SHORTNESS
     return links.tocsr()
 
@@ -71,10 +70,3 @@ def _evened(anchors: np.ndarray) -> np.ndarray:
     ordinary = centred[tame]
     variances, axes = np.linalg.eigh((ordinary.T @ ordinary).astype(np.float64))
     return centred @ (axes / (variances / (variances.mean() or 1) + 0.3)).astype(np.float32)
-
-
-def _lengths(points: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    parts = np.array_split(np.arange(len(starts)), 1 + len(starts) * points.shape[1] // 2**18)
-    return np.concatenate(
-        spread_over(lambda at: squared_lengths(points.take(starts[at], 0) - points.take(ends[at], 0)), parts)
-    )
