@@ -5,7 +5,7 @@ ARG BASE=python:3.11-slim
 FROM ${BASE} AS build
 RUN python -m venv /opt/hidegl
 COPY . /source
-RUN /opt/hidegl/bin/pip install --no-cache-dir "/source[s3,plot,geo]"
+RUN /opt/hidegl/bin/pip install --no-cache-dir "/source[s3,plot,geo,cells]"
 
 FROM ${BASE}
 # The wheels of rasterio leave this library to the system.

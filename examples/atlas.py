@@ -1,7 +1,7 @@
-"""A single-cell atlas in AnnData's Zarr layout, with a few annotated cells: a type for every cell.
+"""A single-cell atlas of raw counts in .h5ad, with a few annotated cells: a type for every cell.
 
 From a shell, the same job is
-    hidegl label atlas.zarr atlas.zarr/obs/cell_type -o cell_types.parquet
+    hidegl label atlas.h5ad atlas.h5ad/obs/cell_type -o cell_types.parquet
 """
 
 import anndata
@@ -15,21 +15,19 @@ TYPES = np.array(["B cell", "monocyte", "NK cell", "T cell"])
 
 
 def make_up_inputs():
-    """2,000 cells with sparse counts and a PCA, eight of them annotated."""
+    """2,000 cells with sparse counts of 500 genes, eight of them annotated."""
     rng = np.random.default_rng(0)
     kind = np.arange(2000) % 4
+    counts = rng.poisson(rng.lognormal(-2, 1.2, (4, 500))[kind] * rng.lognormal(0, 0.4, (2000, 1)))
     annotations = pd.Categorical.from_codes(np.where(np.arange(2000) < 8, kind, -1), TYPES)
-    anndata.AnnData(
-        sparse.random(2000, 100, density=0.05, format="csr", random_state=0),
-        obs=pd.DataFrame({"cell_type": annotations}, index=[f"cell-{i}" for i in range(2000)]),
-        obsm={"X_pca": 2 * rng.normal(size=(4, 20))[kind] + rng.normal(size=(2000, 20))},
-    ).write_zarr("atlas.zarr")
+    obs = pd.DataFrame({"cell_type": annotations}, index=[f"cell-{i}" for i in range(2000)])
+    anndata.AnnData(sparse.csr_matrix(counts), obs).write_h5ad("atlas.h5ad")
 
 
 make_up_inputs()
-model = HiDeGL().fit("atlas.zarr", "atlas.zarr/obs/cell_type")
+model = HiDeGL().fit("atlas.h5ad", "cell_type")
 print(model.write("cell_types.parquet", overwrite=True))
 
-atlas = anndata.read_zarr("atlas.zarr")
-atlas.obs = atlas.obs.join(pd.read_parquet("cell_types.parquet").set_index("id"))
+atlas = anndata.read_h5ad("atlas.h5ad")
+atlas.obs = atlas.obs.join(model.to_frame())
 print(atlas.obs.tail())

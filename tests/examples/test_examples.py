@@ -41,8 +41,24 @@ def check_cell_types(example):
     assert_array_equal(cells["label"], np.tile(example["TYPES"], 500))
 
 
+def check_animals(example):
+    assert_array_equal(pd.read_csv("animals.csv")["label"], np.tile(example["NAMES"], 300))
+
+
+def check_transfer(example):
+    cells, truth = pd.read_csv("types.csv"), np.tile(example["TYPES"], 200)
+    assert np.mean(cells["label"].where(cells["novelty"] <= 0.5, "ductal") == truth) > 0.97
+
+
 @pytest.mark.parametrize(
-    ("name", "check"), [("embeddings", check_topics), ("satellite", check_cover), ("atlas", check_cell_types)]
+    ("name", "check"),
+    [
+        ("embeddings", check_topics),
+        ("satellite", check_cover),
+        ("atlas", check_cell_types),
+        ("class_names", check_animals),
+        ("transfer", check_transfer),
+    ],
 )
 def test_example(name, check, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
