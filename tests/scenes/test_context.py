@@ -101,9 +101,9 @@ def test_context_finds_the_few_bands_that_tell_fields_apart():
 
 def test_the_vote_settles_doubtful_pixels_but_not_sure_or_distinct_ones():
     context = Context(np.eye(1), 80, edge=1, side=1, line=1, spot=1, kinship=1)
-    window = np.tile(np.float32([0, 0.8, 0.2]), (20, 40, 1))
-    window[10, 6], window[10, 16], window[10, 26] = (0, 0.4, 0.6), (0, 0, 1), (3, 0.4, 0.6)
-    window[8, 5] = np.nan
+    window = np.tile(np.float32([0, 0.8, 0.2]), (24, 44, 1))
+    window[12, 8], window[12, 18], window[12, 28] = (0, 0.4, 0.6), (0, 0, 1), (3, 0.4, 0.6)
+    window[10, 7] = np.nan
     voted = vote(context, window)
     assert voted[6, [2, 12, 22]].argmax(-1).tolist() == [0, 1, 1]
     assert np.isnan(voted).sum() == 2 and np.allclose(np.delete(voted, 4, axis=0).sum(-1), 1)

@@ -19,6 +19,8 @@ _EDGE = 30
 _LEAST_NOISE = 1 / 100
 """As a share of a direction's variance. A band with no noise, such as elevation, must not drown the rest."""
 _LEAST_SIGNAL = 0.2
+_STANDING_OUT = (1.4, 2.0)
+_ROUGHEST = 2.7
 _TINY = 1e-6
 
 
@@ -42,18 +44,23 @@ def fit_context(patches: Sequence[np.ndarray], rank: int | None) -> Context | No
     patches = [patch @ axes for patch in patches]
     steps = _steps(patches)
 
-    edge = 1.5 * _typical(adjacent @ axes, 0.5)
+    adjacent = adjacent @ axes
+    edge = 1.5 * _typical(adjacent, 0.5)
     image = Image.of(_side_by_side(patches, halo_of(steps)))
     fields = image.walked(steps, edge)
     own, present = image.along_lines(fields), image.present > 0
     side = 0.5 * _typical((own - fields).T[present], 0.5)
     fields = image.sided(fields, own, steps, side)
-    line = 2 * _typical((own - fields).T[present], 0.8)
+    # Real ground has texture, with heavier tails than plain noise. There it takes more to stand out.
+    roughness = _typical(adjacent, 0.8) / _typical(adjacent, 0.5)
+    standing_out = float(np.clip(roughness, *_STANDING_OUT))
+    line = standing_out * _typical((own - fields).T[present], 0.8)
     restore(fields, own, line)
-    spot = 2 * _typical((image.values - fields).T[present], 0.8)
+    spot = standing_out * _typical((image.values - fields).T[present], 0.8)
     restore(fields, image.values, spot)
     smoothed = np.where(present, fields, np.nan).T.reshape(-1, image.width, len(fields))
-    return Context(axes, steps, edge, side, line, spot, 3 * _typical(_differences([smoothed], 2), 0.8))
+    kinship = min(roughness, _ROUGHEST) ** 2 * _typical(_differences([smoothed], 2), 0.8)
+    return Context(axes, steps, edge, side, line, spot, kinship)
 
 
 def _differences(patches: Sequence[np.ndarray], lag: int) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from hidegl_dask.maths.context.smoothing import RUN, Context, Image, add_distances
 from hidegl_dask.maths.numerics.compiled import kernel
 
-_DISTANCES = (1, 3)
+_DISTANCES = (1, 2, 3)
 """In pixels, for each round."""
 VOTE_HALO = sum(_DISTANCES)
 
