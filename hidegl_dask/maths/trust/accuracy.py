@@ -23,16 +23,18 @@ from hidegl_dask.maths.prior import ODDS_PER_SHARE, DiffusionMap, Prior, estimat
 from hidegl_dask.maths.prior.stiffness import leakage
 from hidegl_dask.maths.trust.calibration import Calibration, calibrate, confidence, root
 from hidegl_dask.maths.trust.novelty import Novelty
-from hidegl_dask.maths.trust.survey import wilson
+from hidegl_dask.maths.trust.survey import Estimate, wilson
 
 _SAMPLE_ROWS = 2000
 _FEWEST_ROWS = 20
-_CAUTION = 30
+_CAUTION = 100
 """How many held-out labels it takes to move the temperature by a factor of e."""
-_OPTIMISM = 0.25
+_OPTIMISM = 0.15
 """Held-out labels also chose the guess's weights, which flatters a poor result the most."""
-_BEST_PRECISION = 300
+_BEST_PRECISION = 150
 """However many labels are held out, the estimate is taken to be no better than a sample of this size."""
+_MISSED_CLASS = 0.4
+"""How often novel rows are of a class that has no label."""
 _SIGNS = np.array([-1.85, 0.56, 0.56, -0.62, 0.54])
 """For the log-odds of being right: a constant, and a weight for each sign in `_untested`. A regression."""
 _MOST_WITNESSES = 4096
@@ -83,12 +85,13 @@ def assess(result: Result, scores: Scores, novelty: Novelty, sample: Placement) 
     calibration = calibrate(odds, labelled.n_classes, accuracy, trust, anchor_tree.settings.exact)
     if result.prior is None:
         return calibration
-    chances = calibration.probabilities(odds, novelty.of(sample), labelled.n_classes)[0]
     held_out = len(np.unique(labelled.clumps[_tried(result, result.prior)]))
-    trials = held_out * _BEST_PRECISION / (held_out + _BEST_PRECISION)
-    return replace(
-        calibration, accuracy=wilson(np.array(chances.max(axis=1).mean(), float), np.array(trials))
-    )
+    trials = np.array(held_out * _BEST_PRECISION / (held_out + _BEST_PRECISION))
+    # Novel rows may be a class that was missed, or a corner of a known one. The interval allows for both.
+    capped = calibration.probabilities(odds, novelty.of(sample), labelled.n_classes)[0].max(axis=1).mean()
+    worst, best = wilson(np.array(capped, float), trials), wilson(np.array(accuracy), trials)
+    middle = best.value + _MISSED_CLASS * (worst.value - best.value)
+    return replace(calibration, accuracy=Estimate(middle, worst.low, best.high))
 
 
 def _tried(result: Result, prior: Prior) -> np.ndarray:

@@ -1,8 +1,8 @@
 """Groups of rows that no label speaks for.
 
 Were a group part of the class that it is given, some of that class's labels would have fallen in it. Its
-*surprise* is minus the logarithm of the chance that none did. Of the rows whose class does have labels, only
-a share e^-s lie by chance in a group of surprise s or more.
+*surprise* is how many should have. Of the rows whose class does have labels, only a share e^-s lie by chance
+in a group of surprise s or more.
 """
 
 from dataclasses import dataclass
@@ -13,15 +13,17 @@ from scipy.sparse.csgraph import connected_components
 
 from hidegl_dask.maths.anchoring.graph import Graph
 from hidegl_dask.maths.numerics.rows import thinned
-from hidegl_dask.maths.numerics.search import divide, find_nearest
 from hidegl_dask.maths.numerics.sparse import from_rows, multiply, multiply_transposed
 from hidegl_dask.maths.trust.hierarchy import Hierarchies, largest_groups_without, unit_rows
 
 _SMOOTHING_STEPS = 10
 _LEAST_SURPRISE = 0.3
-"""Added to every group's, so that one which is very unlike the labels needs little more."""
-_FEW_LABELS = 8
-"""Novelty is one half at a surprise of √(labels per class), or of √this. More labels leave more gaps."""
+"""Added to every group's, so that one which is very unlike its class needs little more."""
+_THRESHOLD = 2.35
+"""The evidence at which novelty is one half, with `_USUAL_LABELS` in a class."""
+_USUAL_LABELS = 10
+_INFLATION = 0.6
+"""A class may look about e^this times too large because it has swallowed the group."""
 _STEEPNESS = 4
 _FEWEST_ROWS = 5
 """Fewer novel rows than this are outliers, and no group."""
@@ -46,21 +48,18 @@ def neglect(
     hierarchies: Hierarchies, walk: csr_array, mass: np.ndarray, given: np.ndarray, seeds: Seeds
 ) -> np.ndarray:
     """From 0 to 1 for each anchor, of the class `given`: how surely it lies in a group with no label."""
-    # A class grows round its first label, so that one is no evidence of where the class ends.
-    anchors, codes, counts = seeds.anchors, seeds.codes, np.maximum(seeds.counts - 1, 0)
-    surprise = np.mean(
-        [
-            _surprise(largest_groups_without(each, anchors), mass, given, counts)
-            for each in hierarchies.parents
-        ],
-        axis=0,
+    rates = _label_rates(mass, given, seeds.counts)
+    groups = [largest_groups_without(parents, seeds.anchors) + 1 for parents in hierarchies.parents]
+    surprise = np.sqrt(
+        np.mean([(np.bincount(each, rates)[each] * (each > 0)) ** 2 for each in groups], axis=0)
     )
-    signs = np.column_stack([surprise, *_unlikeness(hierarchies.places, given, anchors, codes)])
-    signs = signs.astype(np.float32)
-    for _ in range(_SMOOTHING_STEPS):
-        signs = multiply(walk, signs)
-    evidence = (signs[:, 0] + _LEAST_SURPRISE) * np.exp(_standardised(signs[:, 1:]).mean(axis=1) / 2)
-    odds = (evidence / np.sqrt(max(counts[seeds.counts > 0].mean(), _FEW_LABELS))) ** _STEEPNESS
+    means = _mean_directions(hierarchies.places[seeds.anchors], seeds.codes, len(seeds.counts))
+    unlikeness = _smoothed(walk, -np.einsum("kr,kr->k", hierarchies.places, means[given]), _SMOOTHING_STEPS)
+    evidence = _smoothed(walk, surprise, 2 * _SMOOTHING_STEPS) + _LEAST_SURPRISE
+    evidence *= np.exp(_standardised(unlikeness) / 3)
+    # More labels leave more gaps by chance, and fewer tell a gap from a class less well.
+    ratio = seeds.counts[seeds.counts > 0].mean() / _USUAL_LABELS
+    odds = (evidence / (_THRESHOLD * max(ratio, 1 / ratio) ** 0.5)) ** _STEEPNESS
     return odds / (1 + odds)
 
 
@@ -83,25 +82,22 @@ def _mean_directions(places: np.ndarray, groups: np.ndarray, count: int) -> np.n
     return unit_rows(multiply_transposed(members, places).astype(np.float32))
 
 
-def _surprise(groups: np.ndarray, mass: np.ndarray, given: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Σ -count · log(1 - the group's share of the class), over the classes in each anchor's group."""
-    shares = mass / (np.bincount(given, mass)[given] + 1e-30) * (groups >= 0)
-    pairs, which = np.unique((groups.astype(np.int64) + 1) * len(counts) + given, return_inverse=True)
-    group, code = np.divmod(pairs, len(counts))
-    terms = -counts[code] * np.log1p(-np.minimum(np.bincount(which, shares), 0.95))
-    return np.bincount(group, terms)[groups + 1]
+def _label_rates(mass: np.ndarray, given: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """How many labels each anchor would have, were each class's spread evenly over its rows."""
+    shares, by_labels = mass / mass.sum(), (counts + 1e-9) / counts.sum()
+    excess = np.log((np.bincount(given, shares, len(counts)) + 1e-9) / by_labels)
+    sizes = by_labels * np.exp(excess**3 / (excess**2 + _INFLATION**2))
+    # A class grows round its first label, so that one is no evidence of where the class ends.
+    return shares * (np.maximum(counts - 1, 0) / sizes)[given]
 
 
-def _unlikeness(
-    places: np.ndarray, given: np.ndarray, anchors: np.ndarray, codes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """How far each anchor is from the mean of its class's labels, and from the nearest label."""
-    means = _mean_directions(places[anchors], codes, max(given.max(), codes.max()) + 1)
-    labelled = places[np.unique(anchors)]
-    squares = find_nearest(places, labelled, 1, divide(labelled))[1][:, 0]
-    return -np.einsum("kr,kr->k", places, means[given]), np.log(0.04 + squares)
+def _smoothed(walk: csr_array, values: np.ndarray, steps: int) -> np.ndarray:
+    column = values.astype(np.float32)[:, None]
+    for _ in range(steps):
+        column = multiply(walk, column)
+    return column[:, 0]
 
 
-def _standardised(columns: np.ndarray) -> np.ndarray:
-    low, middle, high = np.quantile(thinned(columns, 4096), (0.25, 0.5, 0.75), axis=0)
-    return np.clip((columns - middle) / np.maximum(high - low, 0.02), -4, 4)
+def _standardised(values: np.ndarray) -> np.ndarray:
+    low, middle, high = np.quantile(thinned(values, 4096), (0.25, 0.5, 0.75))
+    return np.clip((values - middle) / max(high - low, 0.02), -4, 4)

@@ -8,8 +8,9 @@ from hidegl_dask.maths.anchoring.labelled import LabelledRows, deal_folds
 from hidegl_dask.maths.numerics.rows import PerRow
 from hidegl_dask.maths.prior import Prior
 
-_LEAST_SUPPORT = 0.15
-"""Under this a label is a suspect."""
+_DOUBTFUL, _CONTRADICTED = 0.25, 0.08
+"""A label is a suspect under the first support if the list has room, and under the second in any case."""
+_LABELS_PER_SUSPECT = 25
 _GAIN_PER_CHANGE = 0.25
 
 
@@ -33,7 +34,10 @@ class HeldOut(PerRow):
     def doubts(self, count: int | None) -> np.ndarray:
         """The labels that look more like a slip than like a hard row, or else the `count` most doubtful."""
         ranked = np.argsort(self.support, kind="stable")[: (self.predicted >= 0).sum()]
-        return ranked[self.support[ranked] < _LEAST_SUPPORT] if count is None else ranked[:count]
+        if count is not None:
+            return ranked[:count]
+        has_room = np.arange(len(ranked)) < max(1, len(self.support) // _LABELS_PER_SUSPECT)
+        return ranked[self.support[ranked] < np.where(has_room, _DOUBTFUL, _CONTRADICTED)]
 
 
 def half_of(codes: np.ndarray, clumps: np.ndarray, seed: int) -> np.ndarray:
