@@ -41,6 +41,8 @@ PULL = 1.5
 """How strongly a label holds its anchors, where all of an anchor's links together count for 1."""
 LABEL_WEIGHT = 0.2
 """In a supple field, the weight of the labels' reach, of their planes and of the shares."""
+FIRST_CONTRAST = 6.0
+"""Before its first round, the log-odds for each unit of an anchor's cosine with a class's labels."""
 BLUR = 0.6
 """How much of an anchor's features the Gaussians take from its neighbours."""
 TEMPERATURE = 3.0
@@ -138,14 +140,16 @@ class Field:
     def solve(self, shares: Shares, schedule: Schedule, rounds: int = ROUNDS) -> np.ndarray:
         """The log-odds, for classes that lean towards these `shares`."""
         columns, diffusion_map, stiff = self.columns, self.cloud.diffusion_map, schedule != "supple"
-        firmness = FIRMNESS * max(self.per_class**-0.5, 0.2) * (1 if stiff else 0.2)
+        firmness = FIRMNESS * max(self.per_class**-0.5, 0.2) * (1 if stiff else 1 / 3)
         firmness *= SURENESS if shares.given or shares.has_majority else 1
         reach, held = self._reach_odds() + self.out_of_range, PULL * self.votes.sum(axis=1, keepdims=True)
         if stiff:
             guess, _ = columns.balanced(reach, self.weights, shares.of_class, firmness=50)
         else:
             planes = self.planes - columns.lay_out(np.log(self.counts + 1e-3) / 2)
-            guess = softmax(reach + 2 * planes)
+            means = self._label_sums()
+            means /= np.linalg.norm(means, axis=1, keepdims=True) + 1e-9
+            guess = softmax(reach / 2 + planes + FIRST_CONTRAST * columns.products(self.cloud.points, means))
             from_labels = LABEL_WEIGHT * (
                 reach + planes + columns.lay_out(np.log(shares.of_class) / self.per_class)
             )
@@ -182,6 +186,13 @@ class Field:
         contrast = (reach - 1) / (self.weights @ np.abs(reach - 1) + 1e-6)
         return 1.5 * np.log(reach + 0.01) + columns.width / columns.n_classes * contrast
 
+    def _label_sums(self) -> np.ndarray:
+        """c x r: the sum of each class's labelled points."""
+        held = np.flatnonzero(self.votes @ np.ones(self.columns.width, np.float32))
+        return self.columns[held].sums(
+            self.votes[held], np.ones(len(held), np.float32), self.cloud.points[held]
+        )
+
     def _gaussian_odds(self, guess: np.ndarray) -> np.ndarray:
         """The M step and then the E step, for Gaussians whose means stay tied to the labels."""
         columns, points = self.columns, self.cloud.points
@@ -190,8 +201,6 @@ class Field:
         within = self.cloud.covariance - (means.T * sizes) @ means
         sphere = max(within.trace() / len(within), 1e-6) * np.eye(len(within))
         trust = np.minimum(np.sqrt(sizes * self.cloud.graph.n_rows) / 2, MOST_TRUST)[:, None]
-        held = np.flatnonzero(self.votes.any(axis=1))
-        labelled = columns[held].sums(self.votes[held], np.ones(len(held), np.float32), points[held])
-        means = (labelled + trust * means) / (self.counts[:, None] + trust)
+        means = (self._label_sums() + trust * means) / (self.counts[:, None] + trust)
         slopes = np.linalg.solve((1 - SHRINKAGE) * within + SHRINKAGE * sphere, means.T).T / TEMPERATURE
         return columns.products(points, slopes) - columns.lay_out((means * slopes).sum(axis=1) / 2)
