@@ -46,7 +46,7 @@ KEYS: dict[type, str] = {
     "appended n_late",
     FeatureSchema: "axes row_dims nodata chosen",
     Axis: "name size labels kind",
-    Projection: "cleaning scaling prototypes axes depth logarithms context metric",
+    Projection: "cleaning scaling prototypes axes depth logarithms context metric spherical",
     Context: "axes steps edge side line spot kinship",
     Cleaning: "offset bounds",
     Scaling: "gain unit_length centre scales unit",

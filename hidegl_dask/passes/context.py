@@ -53,6 +53,7 @@ def sample_with_context(pixels: Pixels, n_features: int, settings: GraphSettings
     metric = settings.metric if settings.metric in ("cosine", "counts") else "standardized"
     whole = replace(settings, metric=metric, rank=None if n_features <= _MOST_BANDS else _MOST_BANDS)
     projection = sample_projection(pixels.blocks, pixels.sizes, n_features, whole)
+    projection = gathered(_flat, projection)
     projection = gathered(_fit, projection, settings.rank, *_patches(pixels, projection))
     return projection if fetch(field(projection, "context"))[0] else None
 
@@ -109,6 +110,10 @@ def _some_cells(boxes: Sequence[Box], rows: np.ndarray) -> np.ndarray:
     cells = [np.indices(shape_of(box)).reshape(len(box), -1).T + np.array(box)[:, 0] for box in boxes]
     present = np.flatnonzero(~np.isnan(rows[:, 0]))
     return np.concatenate(cells)[thinned(np.random.default_rng(0).permutation(present), 128)]
+
+
+def _flat(projection: Projection) -> Projection:
+    return replace(projection, spherical=False)
 
 
 def _fit(projection: Projection, rank: Rank, *patches: np.ndarray) -> Projection:

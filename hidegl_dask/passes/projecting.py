@@ -1,12 +1,14 @@
 """The two reads of the features: a sample fits the projection, and then every row is projected."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from dask.delayed import Delayed
 from scipy.sparse import csr_array, vstack
 
 from hidegl_dask.maths.anchoring.settings import GraphSettings
+from hidegl_dask.maths.features.metric import EMBEDDING_COLUMNS
 from hidegl_dask.maths.features.missing import is_blank
 from hidegl_dask.maths.features.projection import Projection, fit_projection
 from hidegl_dask.maths.features.sparse_rows import WIDE, holds_values
@@ -87,6 +89,7 @@ def _fit(settings: GraphSettings, n_rows: int, *pieces: Matrix) -> Projection:
         sample = vstack([csr_array(piece, dtype=np.float32) for piece in pieces], format="csr")
         sample.data[is_blank(sample.data)] = 0
         sample = sample[holds_values(sample)]
-    return fit_projection(
-        sample, settings.metric, settings.rank, np.random.default_rng(settings.seed), n_rows
-    )
+    rng = np.random.default_rng(settings.seed)
+    projection = fit_projection(sample, settings.metric, settings.rank, rng, n_rows)
+    is_wide = projection.metric == "cosine" and projection.rank >= EMBEDDING_COLUMNS
+    return replace(projection, spherical=is_wide and settings.weights == "adaptive" and not settings.exact)

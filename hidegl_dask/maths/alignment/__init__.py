@@ -9,7 +9,7 @@ from hidegl_dask.maths.alignment.descriptions import ground_descriptions
 from hidegl_dask.maths.alignment.points import LabelledPoints
 from hidegl_dask.maths.alignment.reference import ENOUGH_EXAMPLES, give_way, shift_reference
 from hidegl_dask.maths.anchoring.graph import Graph
-from hidegl_dask.maths.features.projection import Projection
+from hidegl_dask.maths.features.projection import Projection, onto_sphere
 from hidegl_dask.maths.numerics.search import squared_lengths
 
 __all__ = ["LabelledPoints", "align", "for_examples"]
@@ -20,7 +20,7 @@ def for_examples(projection: Projection) -> Projection:
     if (axes := projection.axes) is None or projection.context:
         return projection
     both = np.hstack([axes.principal, axes.folding])
-    return replace(projection, axes=replace(axes, principal=both, unusual=np.inf))
+    return replace(projection, axes=replace(axes, principal=both, unusual=np.inf), spherical=False)
 
 
 def align(
@@ -40,6 +40,8 @@ def align(
         residuals = residuals - np.median(residuals, axis=0)
         share = np.clip(squared_lengths(residuals) / projection.axes.unusual - 1, 0, 1)[:, None]
         coordinates, residuals = coordinates + share * residuals, (1 - share) * residuals
+    if projection.spherical:
+        coordinates = onto_sphere(coordinates.copy())
     shifted = shift_reference(replace(examples, coordinates=coordinates), residuals, graph, walk)
     return give_way(shifted, labels, graph)
 

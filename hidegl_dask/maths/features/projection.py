@@ -56,6 +56,8 @@ class Projection:
     """Of a scene. `apply` turns each row to its axes, and `passes.context` brings in the row's neighbours."""
     metric: str | None = None
     """As given, or as chosen from the sample."""
+    spherical: bool = False
+    """Whether points are set to length 1. In many dimensions, short ones are near to too many others."""
 
     @property
     def rank(self) -> int:
@@ -69,6 +71,8 @@ class Projection:
         points = self._apply(rows)
         if self.context:
             return Points(points.coordinates @ self.context.axes, 0 * points.discarded)
+        if self.spherical:
+            onto_sphere(points.coordinates)
         return points
 
     def _apply(self, rows: Matrix) -> Points:
@@ -114,6 +118,12 @@ class Projection:
         return (
             _tamed(scaled, 0 * squares) if self.axes is None else _tamed(*self.axes.project(scaled, squares))
         )
+
+
+def onto_sphere(coordinates: np.ndarray) -> np.ndarray:
+    """In place. A row at the centre stays there."""
+    coordinates *= (squared_lengths(coordinates)[:, None] + np.float32(1e-4)) ** np.float32(-0.5)
+    return coordinates
 
 
 def fit_projection(
