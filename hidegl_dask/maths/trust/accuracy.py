@@ -14,6 +14,7 @@ from hidegl_dask.maths.anchoring.anchor_tree import Placement
 from hidegl_dask.maths.anchoring.graph import Graph
 from hidegl_dask.maths.anchoring.labelled import LabelledRows, has_company
 from hidegl_dask.maths.anchoring.offsets import decode
+from hidegl_dask.maths.features.pca import effective_dimension
 from hidegl_dask.maths.features.projection import Points
 from hidegl_dask.maths.inference.scores import Scores
 from hidegl_dask.maths.numerics.rows import thinned
@@ -35,7 +36,7 @@ _BEST_PRECISION = 150
 """However many labels are held out, the estimate is taken to be no better than a sample of this size."""
 _MISSED_CLASS = 0.4
 """How often novel rows are of a class that has no label."""
-_SIGNS = np.array([-1.85, 0.56, 0.56, -0.62, 0.54])
+_SIGNS = np.array([-2.12, 0.47, 0.9, -0.33, -0.95, 1.14])
 """For the log-odds of being right: a constant, and a weight for each sign in `_untested`. A regression."""
 _MOST_WITNESSES = 4096
 
@@ -129,17 +130,22 @@ def _by_nearest_label(result: Result) -> float:
 
 
 def _untested(result: Result) -> float:
-    """A result is more likely right where it is stable, and where it cuts fewer links than distance would."""
-    graph, labelled, given = result.graph, result.labelled, result.given
-    points = multiply(labelled.weights, graph.anchors) + labelled.offsets
-    by_place, by_features = (
-        labelled.codes[find_nearest(anchors, labels, 1, divide(labels))[0][:, 0]]
-        for anchors, labels in ((result.places, result.places[labelled.nearest]), (graph.anchors, points))
+    """A result is more likely right where it is stable, and where its classes are clusters.
+
+    In few dimensions any division cuts few links, so that says less there.
+    """
+    graph, labelled, given, prior = result.graph, result.labelled, result.given, result.prior
+    places = result.places[labelled.nearest]
+    by_nearest = labelled.codes[find_nearest(result.places, places, 1, divide(places))[0][:, 0]]
+    again = by_nearest if prior is None else _from_other_labels(result)
+    agreements = [np.average(other == given, weights=graph.mass) for other in (again, by_nearest)]
+    signs = (
+        *logit(np.clip(agreements, 0.02, 0.985)),
+        np.log(leakage(graph, given, labelled.counts() > 0) + 0.003),
+        max(effective_dimension(thinned(graph.anchors, _SAMPLE_ROWS)), 1) ** -0.5,
+        prior is not None and prior.chosen["field"] != "supple",
     )
-    again = by_place if result.prior is None else _from_other_labels(result)
-    agreements = [np.average(other == given, weights=graph.mass) for other in (again, by_place)]
-    cuts = [leakage(graph, classes, labelled.counts() > 0) for classes in (given, by_features)]
-    return float(expit(_SIGNS @ [1, *logit(np.clip(agreements, 0.02, 0.985)), *np.log(np.add(cuts, 0.003))]))
+    return float(expit(_SIGNS @ [1, *signs]))
 
 
 def _from_other_labels(result: Result) -> np.ndarray:

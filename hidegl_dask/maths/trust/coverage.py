@@ -14,7 +14,7 @@ from hidegl_dask.maths.trust.hierarchy import unit_rows
 
 _SKETCH = 64
 _WALK_STEPS = 30
-_NOVELTY_BONUS = 4
+_NOVELTY_BONUS = 2
 _CANDIDATES = 2500
 _PICKS_PER_DRAW = 250
 
