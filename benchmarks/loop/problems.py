@@ -1,11 +1,12 @@
 """A data set with a model fitted to it, and someone who knows the true classes."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import xarray as xr
 
+from benchmarks.accuracy import users
 from hidegl_dask import HiDeGL
 
 USERS = ("banking77", "news152", "agnews", "packages", "cifar100", "pbmc3k", "pines", "landsat")
@@ -17,43 +18,21 @@ class Problem:
     """Everything is indexed by the rows whose class is known, which in a scene are not all its pixels."""
 
     unlabelled: HiDeGL
-    X: np.ndarray
-    y: np.ndarray
-    positions: np.ndarray
+    data: users.Collection
 
     def __post_init__(self):
+        self.y, self.positions = self.data.y, self.data.positions
+        self.n_classes = int(self.y.max()) + 1
         self.forget()
 
     @classmethod
     def load(cls, name, folder):
-        with np.load(Path(folder) / f"{name}.npz") as arrays:
-            if "cube" in arrays:
-                import xarray as xr
-
-                features, truth = (
-                    xr.DataArray(arrays["cube"], dims=("y", "x", "band")),
-                    arrays["truth"].ravel(),
-                )
-            else:
-                features, truth = arrays["X"].astype(np.float32), arrays["y"]
-        known = np.flatnonzero(truth >= 0)
-        X = np.asarray(features, np.float32).reshape(len(truth), -1)[known]
-        if features.ndim == 3:
-            X = (X - X.mean(axis=0)) / X.std(axis=0)
-        return cls(HiDeGL(verbose=False).fit(features), X, truth[known].astype(np.int64), known)
-
-    @property
-    def n_classes(self):
-        return int(self.y.max()) + 1
-
-    @cached_property
-    def components(self):
-        """What the rivals see: 200 principal components of an embedding's directions, or 30 of other rows."""
-        is_embedding = self.X.shape[1] == 384
-        X = unit(self.X) if is_embedding else self.X
-        X = X - X.mean(axis=0)
-        points = X @ np.linalg.eigh(X.T @ X)[1][:, -(200 if is_embedding else 30) :]
-        return unit(points) if is_embedding else points / np.sqrt((points**2).sum(axis=1).mean())
+        data = users.load(name, folder)
+        features = data.features
+        if data.is_scene:
+            with np.load(Path(folder) / f"{name}.npz") as arrays:
+                features = xr.DataArray(arrays["cube"], dims=("y", "x", "band"))
+        return cls(HiDeGL(verbose=False).fit(features), data)
 
     def forget(self):
         self.model = copy_of(self.unlabelled)
@@ -97,10 +76,6 @@ class Problem:
 
     def at_random(self, count, rng):
         return rng.choice(len(self.y), count, replace=False)
-
-
-def unit(rows):
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-9)
 
 
 def copy_of(model):

@@ -2,10 +2,9 @@
 
 import numpy as np
 from sklearn.cluster import KMeans
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import euclidean_distances
 
-from benchmarks.loop.problems import unit
+from benchmarks.accuracy import users
 
 POOL = 3000
 
@@ -13,7 +12,7 @@ POOL = 3000
 def typiclust(problem, labelled, count, rng):
     """Hacohen and others, 2022: the densest row of each of the largest clusters with the fewest labels."""
     pool = _pool(problem, labelled, rng)
-    points = problem.components[np.r_[pool, labelled]]
+    points = problem.data.components[np.r_[pool, labelled]]
     clusters = KMeans(len(labelled) + count, max_iter=10, random_state=rng.integers(2**31)).fit_predict(
         points
     )
@@ -34,12 +33,14 @@ def uherding(problem, labelled, count, rng):
     """
     pool = _pool(problem, labelled, rng)
     points, doubt, covered = (
-        problem.components[pool],
+        problem.data.components[pool],
         np.ones(len(pool), np.float32),
         np.zeros(len(pool), np.float32),
     )
     if len(labelled):
-        covered = np.exp(-euclidean_distances(points, problem.components[labelled], squared=True).min(axis=1))
+        covered = np.exp(
+            -euclidean_distances(points, problem.data.components[labelled], squared=True).min(axis=1)
+        )
     if len(set(problem.y[labelled])) > 1:
         second, first = np.sort(problem.read("label_distributions_")[pool], axis=1)[:, -2:].T
         doubt = 1 - first + second
@@ -56,16 +57,12 @@ def uherding(problem, labelled, count, rng):
 
 
 def supervised(problem, rows):
-    """Percent right by logistic regression and by class means, on a sample of the other rows."""
-    points, y = problem.components, problem.y
-    others = np.setdiff1d(np.arange(len(y)), rows)[:: 1 + len(y) // 20_000]
-    classes = np.unique(y[rows])
-    means = np.stack([points[rows[y[rows] == code]].mean(axis=0) for code in classes])
-    means = unit(means) if points.shape[1] == 200 else means
-    by_means = by_planes = classes[euclidean_distances(points[others], means).argmin(axis=1)]
-    if len(classes) > 1:
-        by_planes = LogisticRegression(C=30).fit(points[rows], y[rows]).predict(points[others])
-    return [100 * np.mean(guess == y[others]) for guess in (by_planes, by_means)]
+    """Percent right by logistic regression and by class means. With one class, both can only give that."""
+    given = problem.y[rows]
+    methods = (users.logistic if len(set(given)) > 1 else users.class_means), users.class_means
+    return [
+        100 * np.delete(method(problem.data)(rows, given) == problem.y, rows).mean() for method in methods
+    ]
 
 
 def _pool(problem, labelled, rng):

@@ -21,7 +21,6 @@ from hidegl_dask.maths.numerics.rows import thinned
 from hidegl_dask.maths.numerics.search import divide, find_nearest
 from hidegl_dask.maths.numerics.sparse import from_rows, multiply
 from hidegl_dask.maths.prior import ODDS_PER_SHARE, DiffusionMap, Prior, estimate_prior
-from hidegl_dask.maths.prior.stiffness import leakage
 from hidegl_dask.maths.trust.calibration import Calibration, calibrate, confidence, root
 from hidegl_dask.maths.trust.novelty import Novelty
 from hidegl_dask.maths.trust.survey import Estimate, wilson
@@ -36,8 +35,8 @@ _BEST_PRECISION = 150
 """However many labels are held out, the estimate is taken to be no better than a sample of this size."""
 _MISSED_CLASS = 0.4
 """How often novel rows are of a class that has no label."""
-_SIGNS = np.array([-2.12, 0.47, 0.9, -0.33, -0.95, 1.14])
-"""For the log-odds of being right: a constant, and a weight for each sign in `_untested`. A regression."""
+_SIGNS = np.array([-1.72, 0.5, 1.03, -1.18, 1.85])
+"""A logistic regression over many data sets: its constant, and a weight for each sign in `_untested`."""
 _MOST_WITNESSES = 4096
 
 
@@ -132,7 +131,7 @@ def _by_nearest_label(result: Result) -> float:
 def _untested(result: Result) -> float:
     """A result is more likely right where it is stable, and where its classes are clusters.
 
-    In few dimensions any division cuts few links, so that says less there.
+    In few dimensions any division is fairly stable, so that says less there.
     """
     graph, labelled, given, prior = result.graph, result.labelled, result.given, result.prior
     places = result.places[labelled.nearest]
@@ -141,11 +140,11 @@ def _untested(result: Result) -> float:
     agreements = [np.average(other == given, weights=graph.mass) for other in (again, by_nearest)]
     signs = (
         *logit(np.clip(agreements, 0.02, 0.985)),
-        np.log(leakage(graph, given, labelled.counts() > 0) + 0.003),
         max(effective_dimension(thinned(graph.anchors, _SAMPLE_ROWS)), 1) ** -0.5,
         prior is not None and prior.chosen["field"] != "supple",
     )
-    return float(expit(_SIGNS @ [1, *signs]))
+    by_chance = 1 / labelled.n_classes
+    return float(by_chance + (1 - by_chance) * expit(_SIGNS @ [1, *signs]))
 
 
 def _from_other_labels(result: Result) -> np.ndarray:

@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import dijkstra
 from hidegl_dask.maths.anchoring.anchor_tree import Placement
 from hidegl_dask.maths.anchoring.graph import Graph
 from hidegl_dask.maths.features.scaling import WILD_RADIUS
-from hidegl_dask.maths.numerics.search import squared_lengths
+from hidegl_dask.maths.numerics.search import squared_spans
 from hidegl_dask.maths.trust.groups import Seeds, neglect
 from hidegl_dask.maths.trust.hierarchy import Hierarchies
 
@@ -92,9 +92,7 @@ def _widest_gaps(graph: Graph, limit: np.ndarray, sources: np.ndarray) -> tuple[
     judged from the side of the sources, where an outlier's own loneliness cannot excuse it.
     """
     starts, ends = graph.tree.nonzero()
-    excess = np.clip(
-        squared_lengths(graph.anchors[starts] - graph.anchors[ends]) / limit[starts], 1e-6, _LARGEST_EXCESS
-    )
+    excess = np.clip(squared_spans(graph.anchors, starts, ends) / limit[starts], 1e-6, _LARGEST_EXCESS)
     steps = csr_array((excess**_GAP_POWER, (starts, ends)), shape=graph.tree.shape)
     costs, _, source = dijkstra(steps, indices=sources, min_only=True, return_predecessors=True)
     return costs ** (1 / _GAP_POWER), source
