@@ -47,7 +47,7 @@ BLUR = 0.6
 """How much of an anchor's features the Gaussians take from its neighbours."""
 TEMPERATURE = 4.0
 """The Gaussians' log-odds are divided by this, since that averaging has narrowed the classes."""
-SHRINKAGE = 0.7
+SHRINKAGE = 0.85
 """How far the Gaussians' one covariance is drawn towards a sphere."""
 MOST_TRUST = 15.0
 """A class of n rows counts for √n / 2 labels when its mean is found, and for this many at the most."""
