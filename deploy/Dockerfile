@@ -1,5 +1,5 @@
 # One image for the scheduler, the workers and the job. From the top of the repository:
-#   docker build -f deploy/Dockerfile -t hidegl-dask:0.2.0 .
+#   docker build -f deploy/Dockerfile -t hidegl-dask:0.3.0 .
 ARG BASE=python:3.11-slim
 
 FROM ${BASE} AS build

@@ -1,7 +1,7 @@
 """Embeddings in a Parquet folder, and labels from a spreadsheet: a class for every id, in one CSV file.
 
 The folder may as well be s3://bucket/embeddings. From a shell, the same job is
-    hidegl label embeddings labels.csv --metric cosine -o topics.csv
+    hidegl label embeddings labels.csv -o topics.csv
 """
 
 from pathlib import Path
@@ -28,5 +28,5 @@ def make_up_inputs():
 
 
 make_up_inputs()
-model = HiDeGL(metric="cosine").fit("embeddings", "labels.csv")
+model = HiDeGL().fit("embeddings", "labels.csv")
 print(model.write("topics.csv", overwrite=True))

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from hidegl_dask.estimators.scikit import AnchorGraph, HiDeGL, load
     from hidegl_dask.reading import Source
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["AnchorGraph", "ClusterError", "HiDeGL", "InputError", "Source", "load"]
 
 # Imported on first use, so that `hidegl --help` and Dask's workers load only what they need.

@@ -12,7 +12,7 @@ resources:
 images:
   - name: hidegl-dask
     newName: hidegl-dask  # Put your registry in front.
-    newTag: 0.2.0
+    newTag: 0.3.0
 
 labels:
   - pairs:
