@@ -17,8 +17,9 @@ import dask.config
 from dask.sizeof import sizeof
 
 from hidegl_dask.maths.numerics.lanes import CACHE_LINE
+from hidegl_dask.passes.machine import machine_memory
 
-MEMORY_BYTES = 256 * 2**20
+MEMORY_BYTES = min(256 * 2**20, machine_memory() // 16)
 
 
 class _Layout(NamedTuple):

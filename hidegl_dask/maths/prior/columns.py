@@ -82,7 +82,8 @@ class Columns:
         if not self.are_shared:
             return (values * weights[:, None]).T @ points
         sums = np.zeros((self.n_classes, points.shape[1]), np.float32)
-        _add_points(*(plain(each, np.float32) for each in (values, weights, points)), self.classes, sums)
+        values, weights, points = (plain(each, np.float32) for each in (values, weights, points))
+        _add_points(values, weights, points, self.classes, sums)
         return sums
 
     def products(self, points: np.ndarray, vectors: np.ndarray) -> np.ndarray:

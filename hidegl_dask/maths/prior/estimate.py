@@ -80,7 +80,7 @@ def estimate_prior(
     importance = np.sqrt(shares.of_class / np.maximum(field.counts, 1e-9))
     expected = pooling.expected_weights(solved, field.per_class)
     weights = pooling.fit_weights(held_terms, rows[tried], labelled[tried], importance, expected)
-    by_share = share_odds(shares, field.counts, weights[0] / (weights.sum() + 1e-9))
+    by_share = share_odds(shares, labelled, weights[0] / (weights.sum() + 1e-9))
 
     held_out = np.full(rows.classes.shape, np.nan, np.float32)
     held_out[tried] = softmax(pooling.pool(held_terms, weights) + rows[tried].lay_out(by_share))

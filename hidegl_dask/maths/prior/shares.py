@@ -20,6 +20,7 @@ FALSE_ALARM = 0.2
 
 _MOST_LABELS = 3000
 _FEWEST_OTHERS = 6
+_IN_PATCHES = 0.2
 _NO_LABEL = -48
 
 
@@ -40,11 +41,15 @@ def read_shares(
     return Shares(_raised(shares, *central) if central else shares), None
 
 
-def share_odds(shares: Shares, counts: np.ndarray, by_field: float) -> np.ndarray:
+def share_odds(shares: Shares, labelled: LabelledRows, by_field: float) -> np.ndarray:
     """Bayes' correction from the labels' shares to the rows', for the odds that are not the field's.
 
     Estimated shares count in part, which also keeps a small class from vanishing beside a large one.
     """
+    counts = labelled.counts()
+    if not shares.given and labelled.evidence.mean() < _IN_PATCHES:
+        # Whoever drew large patches gave the shares by their areas, and the rule has learnt those.
+        return np.where(counts > 0, 0, _NO_LABEL)
     # At one label a class, a large region is as often the planes' own bias, which this would double.
     seasoned = 1 - 1 / max(counts[counts > 0].mean(), 1)
     to_rows, from_labels = (1, 1) if shares.given else (seasoned * ESTIMATED[0], ESTIMATED[1])
