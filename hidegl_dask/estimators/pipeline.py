@@ -193,5 +193,5 @@ def _calibrated(
         inference.chosen,
         assess(result, scores, novelty, sample),
         novelty,
-        held_out=prior and HeldOut.of(prior, labelled),
+        held_out=HeldOut.of(prior, labelled) if prior else None,
     )

@@ -74,7 +74,8 @@ def cross_validate(state: State, infer: Infer) -> Evaluation:
     if (expected := solution.calibration.accuracy) is None:
         expected = Score(*scored).estimate
         notes += _bias(own.known.rows, state.history.suggested)
-    return Evaluation(*scored, baselines, _HELD_OUT, tuple(notes), sizes, expected, _gain(state, own, infer))
+    gain = gain_from_doubling(_change_by_halving(state, own, infer), float(expected.value))
+    return Evaluation(*scored, baselines, _HELD_OUT, tuple(notes), sizes, expected, gain)
 
 
 def second_opinions(state: State, own: OwnLabels) -> HeldOut:
@@ -153,12 +154,12 @@ def _solve_by_fold(state: State, own: OwnLabels, folds: list[np.ndarray], infer:
     return predicted
 
 
-def _gain(state: State, own: OwnLabels, infer: Infer) -> float:
-    """Judged by how much of the result changes when half of the labels are taken away."""
+def _change_by_halving(state: State, own: OwnLabels, infer: Infer) -> float:
+    """How much of the result changes when half of the labels are taken away."""
     graph, half = state.structure.graph, half_of(own.known.codes, own.clumps, _FOLD_SEED)
     halved = _solve_with(state, own.known[half], infer)
     changed = anchor_classes(graph, halved.scores) != anchor_classes(graph, state.solved.scores)
-    return gain_from_doubling(float(np.average(changed, weights=graph.mass)))
+    return float(np.average(changed, weights=graph.mass))
 
 
 def _hold_out_all(

@@ -88,6 +88,8 @@ def _tally(block: Columns, start: int, classifier: Classifier) -> Tally:
     counts, present = np.bincount(block["label"] + 1, minlength=n_classes + 1), ~np.isnan(block["confidence"])
     anchors, novel, example = block["anchor"], np.flatnonzero(block["novelty"] > NOVEL), np.full(k, -1)
     example[anchors[novel]] = start + novel
-    by_anchor = NovelRows(*(np.bincount(anchors[rows], minlength=k) for rows in (present, novel)), example)
+    by_anchor = NovelRows(
+        np.bincount(anchors[present], minlength=k), np.bincount(anchors[novel], minlength=k), example
+    )
     empty = int((~present).sum())
     return Tally(counts[1:], int(counts[0]) - empty, empty, len(novel), by_anchor)

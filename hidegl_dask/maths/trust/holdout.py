@@ -8,9 +8,9 @@ from hidegl_dask.maths.anchoring.labelled import LabelledRows, deal_folds
 from hidegl_dask.maths.numerics.rows import PerRow
 from hidegl_dask.maths.prior import Prior
 
-_DOUBTFUL, _CONTRADICTED = 0.25, 0.08
-"""A label is a suspect under the first support if the list has room, and under the second in any case."""
-_LABELS_PER_SUSPECT = 25
+_DOUBTFUL, _CONTRADICTED = 0.3, 0.07
+"""Under the second support a label is always a suspect, and under the first while the list has room."""
+_LABELS_PER_DOUBT = 40
 _GAIN_PER_CHANGE = 0.25
 
 
@@ -36,8 +36,8 @@ class HeldOut(PerRow):
         ranked = np.argsort(self.support, kind="stable")[: (self.predicted >= 0).sum()]
         if count is not None:
             return ranked[:count]
-        has_room = np.arange(len(ranked)) < max(1, len(self.support) // _LABELS_PER_SUSPECT)
-        return ranked[self.support[ranked] < np.where(has_room, _DOUBTFUL, _CONTRADICTED)]
+        room = (self.support < _CONTRADICTED).sum() + max(1, len(self.support) // _LABELS_PER_DOUBT)
+        return ranked[self.support[ranked] < _DOUBTFUL][:room]
 
 
 def half_of(codes: np.ndarray, clumps: np.ndarray, seed: int) -> np.ndarray:
@@ -45,6 +45,6 @@ def half_of(codes: np.ndarray, clumps: np.ndarray, seed: int) -> np.ndarray:
     return ~deal_folds(codes, clumps, seed, 2)[0]
 
 
-def gain_from_doubling(changed: float) -> float:
+def gain_from_doubling(changed: float, accuracy: float) -> float:
     """What twice the labels add to the accuracy, where half of them would change this share of the result."""
-    return _GAIN_PER_CHANGE * changed
+    return _GAIN_PER_CHANGE * min(changed, 1 - accuracy)

@@ -47,7 +47,7 @@ class Score:
     def balanced_interval(self) -> tuple[float, float]:
         """95%, for `balanced_accuracy`. Small classes widen it."""
         grains = self.sample.grains(self.truth, len(self.classes))[self.counts > 0]
-        ends = wilson(np.array(self.balanced_accuracy), len(grains) ** 2 / max(grains.sum(), 1e-30))
+        ends = wilson(np.array(self.balanced_accuracy), np.array(len(grains) ** 2 / max(grains.sum(), 1e-30)))
         return float(ends.low), float(ends.high)
 
     @property
