@@ -11,14 +11,19 @@ from hidegl_dask.storage.source import listed
 
 def atlas_around(node: Node | None) -> Node | None:
     """The nearest AnnData or MuData that is, or holds, this node."""
-    if node is None or node.item.attrs.get("encoding-type") == "anndata":
+    if node is None or (kind := node.item.attrs.get("encoding-type")) == "anndata":
         return node
-    obs = node.get("obs")
+    obs = None if kind in ("dataframe", "categorical") else node.get("obs")
     return node if obs and "_index" in obs.item.attrs else atlas_around(node.parent)
 
 
-def path_within(atlas: Node, node: Node, key: str | None) -> str:
-    return f"{node.item.path.removeprefix(atlas.item.path)}/{key or ''}".strip("/")
+def find_atlas(start: Node, key: str | None) -> tuple[Node | None, str]:
+    """The atlas, if any, that `key` leads into from `start`, and the path within it, which may not exist."""
+    node = (start.get(key) if key else None) or start
+    if (atlas := atlas_around(node)) is None:
+        return None, ""
+    path = f"{start.item.path}/{key or ''}".strip("/")
+    return atlas, path.removeprefix(atlas.item.path).strip("/")
 
 
 def column_names(table: Node) -> list[str]:

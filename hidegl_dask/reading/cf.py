@@ -46,9 +46,8 @@ def is_among(values: np.ndarray, marks: Any) -> Any:
     found = np.False_
     with np.errstate(over="ignore"):
         for mark in marks:
-            found = found | (
-                values == (int(mark) if float(mark).is_integer() and abs(mark) < 2**63 else float(mark))
-            )
+            is_whole = float(mark).is_integer() and abs(mark) < 2**63
+            found = found | (values == (int(mark) if is_whole else float(mark)))
     return found
 
 
@@ -90,13 +89,15 @@ def stored_attrs(node: "Node") -> dict[str, Any]:
     return attrs
 
 
-def stored_dataset(arrays: Mapping[str, "Node"], attrs: Mapping[str, Any]) -> Any:
-    """Arrays of a Zarr store as a Dataset. Its coordinates are decoded, and its data is left for `decoded`.
+def stored_dataset(start: "Node", lone_name: str) -> tuple[Any, dict[str, "Node"]]:
+    """A group, or the one around an array, as a Dataset and as its arrays. Its data is left for `decoded`.
 
     `xarray.open_zarr` would refuse a bare array, or a group in which one array has no named dimensions.
     """
     import xarray as xr
 
+    group = start if start.is_group else start.parent
+    arrays, attrs = (group.arrays(), dict(group.item.attrs)) if group else ({lone_name: start}, {})
     variables = {
         name: xr.Variable(node.dims, node.lazy() if node.dims else node.item[...], stored_attrs(node))
         for name, node in arrays.items()
@@ -108,9 +109,8 @@ def stored_dataset(arrays: Mapping[str, "Node"], attrs: Mapping[str, Any]) -> An
     for name in map(str, dataset.data_vars):
         if arrays[name].item.metadata.zarr_format == 2 and arrays[name].item.fill_value == 0:
             variables[name].encoding[UNSURE_FILL] = 0
-    return dataset.assign(
-        {name: variables[str(name)] for name, v in dataset.items() if v.dtype.kind in "iuf"}
-    )
+    as_stored = {name: variables[str(name)] for name, values in dataset.items() if values.dtype.kind in "iuf"}
+    return dataset.assign(as_stored), arrays
 
 
 def crs_of(attrs: Mapping[str, Any], coords: Mapping[Any, Mapping[str, Any]]) -> str | None:

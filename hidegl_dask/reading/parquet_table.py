@@ -21,6 +21,7 @@ from hidegl_dask.storage.source import listed
 T = TypeVar("T")
 
 _SUFFIX = re.compile(r"\.(parquet|parq|pq)$", re.IGNORECASE)
+_EXTENSIONS = re.compile(r"(\.[a-zA-Z]\w*)+$")
 # What Spark, Hive and pyarrow skip. A folder such as _year=2020 is a partition.
 _HIDDEN = re.compile(r"(^|/)(\.|_[^=/]*(/|$))")
 _UNNAMED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")
@@ -108,26 +109,21 @@ def _part_names(snapshot: Snapshot) -> tuple[list[str], tuple[str, ...]]:
     if not names:
         raise InputError(f"The folder {folder} is not a Zarr store, and holds no Parquet files.")
     others = sorted(set(visible) - set(names))
-    patterns = set(map(_pattern, names))
+    numbered = {pattern for pattern in map(_pattern, names) if "0" in pattern}
     for name in others:
-        if (
-            "0" in _pattern(name)
-            and _pattern(name) in patterns
-            and not name.endswith((".crc", ".json", ".md5"))
-        ):
+        if _pattern(name) in numbered and not name.endswith((".crc", ".json", ".md5")):
             raise InputError(f"{folder / name} is named like a part, but is not Parquet. Mend or move it.")
     others += [name for name in snapshot.stamps if _HIDDEN.search(name) and _SUFFIX.search(name)]
     return _in_order(names), (f"Files not read as parts of the table: {listed(others)}.",) if others else ()
 
 
 def _starts_as_parquet(snapshot: Snapshot, name: str) -> bool:
-    return (
-        not snapshot.stamps[name].startswith("0 ") and (snapshot.location / name).read_bytes(0, 4) == b"PAR1"
-    )
+    is_empty = snapshot.stamps[name].startswith("0 ")
+    return not is_empty and (snapshot.location / name).read_bytes(0, 4) == b"PAR1"
 
 
 def _pattern(name: str) -> str:
-    return re.sub(r"\d+", "0", re.sub(r"(\.[a-zA-Z]\w*)+$", "", name.rpartition("/")[2]))
+    return re.sub(r"\d+", "0", _EXTENSIONS.sub("", name.rpartition("/")[2]))
 
 
 def _refuse_versioned(folder: Location, names: list[str]) -> None:
@@ -157,11 +153,8 @@ def _in_order(names: list[str]) -> list[str]:
         path = name.split("/")
         return [("/".join(path[:depth]), step) for depth, step in enumerate(path)]
 
-    def stem_length(step: str) -> int:
-        return len(re.sub(r"(\.[a-zA-Z]\w*)+$", "", step))
-
     for folder, step in (pair for name in names for pair in steps(name)):
-        lengths.setdefault(folder, set()).add(stem_length(step))
+        lengths.setdefault(folder, set()).add(len(_EXTENSIONS.sub("", step)))
     return sorted(
         names, key=lambda n: [[s] if len(lengths[f]) == 1 else natural_order(s) for f, s in steps(n)]
     )
@@ -266,12 +259,11 @@ def read_values(groups: Sequence[RowGroup], name: str, start: int = 0, stop: int
         is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
         return column.to_numpy(zero_copy_only=False) if is_text else np.fromiter(column.to_pylist(), object)
 
-    return attempt(
-        groups,
-        lambda: np.concatenate(
-            [values(b[name]) for b in window(groups, [name], min(stop, 2**14), start, stop)]
-        ),
-    )
+    def read() -> np.ndarray:
+        found = window(groups, [name], min(stop, 2**14), start, stop)
+        return np.concatenate([values(batch[name]) for batch in found])
+
+    return attempt(groups, read)
 
 
 def filled_rows(table: Table, names: Sequence[str], key: str, is_blank: Callable) -> tuple[list[int], Any]:

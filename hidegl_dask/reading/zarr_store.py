@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from io import FileIO
 from itertools import product, takewhile
 from math import prod
@@ -13,7 +13,7 @@ from uuid import uuid4
 import numcodecs
 import numpy as np
 import zarr
-from zarr.storage import FsspecStore, LocalStore, ZipStore
+from zarr.storage import FsspecStore, LocalStore, StorePath, ZipStore
 
 from hidegl_dask.errors import InputError
 from hidegl_dask.passes.partition import merge_tiles, regular
@@ -48,6 +48,12 @@ class Node:
         metadata = self.item.metadata
         names = getattr(metadata, "dimension_names", None) or metadata.attributes.get("_ARRAY_DIMENSIONS")
         return tuple(names) if names and all(names) else ()
+
+    @property
+    def is_xarray(self) -> bool:
+        """Whether this array, or one directly in this group, has named dimensions."""
+        nodes = self.members.values() if self.is_group else [self]
+        return any(node.dims for node in nodes if not node.is_group)
 
     @property
     def parent(self) -> "Node | None":
@@ -109,13 +115,13 @@ class Node:
 
 def with_node(source: Source, read: Callable[[Node], Any]) -> Any:
     """`read` of the node that a path, or an open array or group, leads to. A failure names the store."""
-    root, inner = (
-        (source.locate(), "") if source.is_path else (_location_of(source.data.store), source.data.path)
-    )
-    if root and source.is_path:
-        path = root
-        for root in (path, *takewhile(lambda up: up.holds("zarr.json", ".zgroup"), path.parents())):
-            inner = path.url.removeprefix(root.url).strip("/")
+    if source.is_path:
+        path = source.locate()
+        *_, top_folder = path, *takewhile(lambda up: up.holds("zarr.json", ".zgroup"), path.parents())
+        root: Location | None = top_folder
+        inner = path.url.removeprefix(top_folder.url).strip("/")
+    else:
+        root, inner = _location_of(source.data.store), source.data.path
 
     def run() -> Any:
         top = zarr.open(root.zarr_store() if root else source.data.store, mode="r", use_consolidated=False)
@@ -166,11 +172,8 @@ class StoredArray:
     def __getitem__(self, selection: tuple[slice, ...]) -> np.ndarray:
         if self.snapshot is None:
             return np.asarray(self._in_memory[selection])
-        place = self.snapshot.location
-        try:
-            return place.attempt(lambda: self._read(place, selection))
-        finally:
-            self.snapshot.check([self._metadata_key, *self._keys(selection)])
+        read = partial(self._read, self.snapshot.location, selection)
+        return self.snapshot.read(read, [self._metadata_key, *self._keys(selection)])
 
     def missing_chunks(self, feature_axes: tuple[int, ...]) -> list[str]:
         """Say how many rows lie in chunks that were never written."""
@@ -221,7 +224,7 @@ class StoredArray:
     def _read(self, place: Location, selection: tuple[slice, ...]) -> np.ndarray:
         if place.is_local and len(selection) == 1 and (decode := _plain_decoder(self._metadata, self.dtype)):
             return self._decode_rows(place.url, decode, *selection[0].indices(self.shape[0])[:2])
-        array = zarr.open_array(place.zarr_store(), mode="r", zarr_format=self._metadata.zarr_format)
+        array = zarr.Array(zarr.AsyncArray(self._metadata, StorePath(place.zarr_store())))
         return np.asarray(array[selection])
 
     def _decode_rows(self, folder: str, decode: Callable, start: int, stop: int) -> np.ndarray:

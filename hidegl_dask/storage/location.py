@@ -255,6 +255,13 @@ class Snapshot:
         part.stamps = {name: self.stamps[name] for name in names if name in self.stamps}
         return part
 
+    def read(self, action: Callable[[], T], names: Iterable[str] | None = None) -> T:
+        """Attempt `action`, which reads these files. If one has changed, that is the error to report."""
+        try:
+            return self.location.attempt(action)
+        finally:
+            self.check(names)
+
     def check(self, names: Iterable[str] | None = None) -> None:
         """Refuse what was read from these files if one has changed, appeared or vanished."""
         names = list(self.stamps if names is None else names)

@@ -66,7 +66,7 @@ def open_features(
         cache(lambda: label_raster(labels)),
         not_features,
         label_paths(labels),
-        are_on_map(labels),
+        lambda: are_on_map(labels),
     )
     features = replace(reader(f"features.{READERS[kind]}")(source, request), nodata=nodata)
     return _aligned(features, fitted) if fitted.axes else features
@@ -95,19 +95,16 @@ def _aligned(features: Features, fitted: FeatureSchema) -> Features:
     if order is None or np.array_equal(order, np.arange(features.n_features)):
         return features
     lacking = np.count_nonzero(order < 0)
-    remark = (
-        f"The features were matched by name: {len(order) - lacking:,} of {features.n_features:,} are used."
-    )
-    remark += (
-        f" {lacking:,} of the model's {len(order):,} are missing, and were filled in." if lacking else ""
-    )
+    used = len(order) - lacking
+    remark = f"The features were matched by name: {used:,} of {features.n_features:,} are used."
+    if lacking:
+        remark += f" {lacking:,} of the model's {len(order):,} are missing, and were filled in."
+    is_small = features.array is not None and len(features.blocks) == 1
     return replace(
         features,
         axes=fitted.axes,
         make_blocks=lambda: [task(reorder, block, order) for block in features.blocks],
-        array=reorder(features.array, order)
-        if features.array is not None and len(features.blocks) == 1
-        else None,
+        array=reorder(features.array, order) if is_small else None,
         n_filled=int(lacking),
         remarks=(*features.remarks, remark),
     )

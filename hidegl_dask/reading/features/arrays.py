@@ -27,9 +27,9 @@ PLAIN_ARRAY = ("a plain array", "key", "id_column", "columns", "feature_dim")
 
 def open_array(source: Source, request: Request) -> Features:
     source.refuse(*PLAIN_ARRAY)
-    return (reader("features.sparse:open_sparse") if issparse(source.data) else open_matrix)(
-        source.data, request
-    )
+    if issparse(source.data):
+        return reader("features.sparse:open_sparse")(source.data, request)
+    return open_matrix(source.data, request)
 
 
 def open_matrix(data: Any, request: Request, ids: Any = None) -> Features:
@@ -93,6 +93,4 @@ def read_npy(snapshot: Snapshot, header: Any, start: int, stop: int, nodata: tup
         raw = file.read_bytes(*(offset + row * width * dtype.itemsize for row in (start, stop)))
         return np.frombuffer(raw, dtype)
 
-    block = as_block(file.attempt(lambda: read().reshape(stop - start, width)), nodata)
-    snapshot.check()
-    return block
+    return snapshot.read(lambda: as_block(read().reshape(stop - start, width), nodata))

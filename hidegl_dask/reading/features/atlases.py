@@ -10,19 +10,16 @@ import numpy as np
 from scipy.sparse import issparse
 
 from hidegl_dask.errors import InputError
-from hidegl_dask.passes.partition import merge, spans
-from hidegl_dask.passes.tasks import sealed, task
 from hidegl_dask.reading.atlas import column_names, read_column, stored_ids
 from hidegl_dask.reading.features.arrays import open_matrix
-from hidegl_dask.reading.features.blocks import Features, Request, cut, held_column, held_ids
+from hidegl_dask.reading.features.blocks import Features, Request, held_column
 from hidegl_dask.reading.features.dask_arrays import open_lazy_matrix
 from hidegl_dask.reading.features.schema import Axis
 from hidegl_dask.reading.features.sparse import open_sparse, open_stored_sparse
-from hidegl_dask.reading.features.zarr import open_stored_matrix
+from hidegl_dask.reading.features.zarr import open_stored_matrix, with_ids
 from hidegl_dask.reading.formats import library_of
 from hidegl_dask.reading.h5ad import H5Node, later, with_h5ad
 from hidegl_dask.reading.zarr_store import Node
-from hidegl_dask.storage.row_index import as_ids
 from hidegl_dask.storage.source import Source, listed, option
 
 MAY_LACK = 0.4
@@ -30,7 +27,6 @@ MAY_LACK = 0.4
 
 # Layouts for the eye, which are used as features only on request.
 _PICTURES = re.compile("umap|tsne|draw_graph|spatial", re.IGNORECASE)
-_IDS_PER_READ = 2**17
 
 
 def open_anndata(source: Source, request: Request) -> Features:
@@ -54,7 +50,7 @@ def open_anndata(source: Source, request: Request) -> Features:
         features = open_sparse(matrix, request, _lacking(request, names))
     else:
         features = open_matrix(matrix, request)
-    features = _with_ids(features, atlas.obs[id_column] if id_column else atlas.obs_names)
+    features = with_ids(features, atlas.obs[id_column] if id_column else atlas.obs_names, request)
     obs = {name: partial(atlas.obs.get, name) for name in atlas.obs}
     return _described(features, key, names, id_column or atlas.obs_names.name, obs)
 
@@ -83,11 +79,11 @@ def open_stored_atlas(atlas: Node, source: Source, request: Request) -> Features
     matrix, ids = matrices[key], stored_ids(obs, id_column)
     if forms[key] == "table":
         names: Any = column_names(matrix)
-        features = _with_ids(_open_table(matrix, request), ids)
+        features = with_ids(_open_table(matrix, request), ids, request)
     else:
         names = None if key.startswith("obsm/") else read_column(atlas["raw/var" if "raw/" in key else "var"])
         if matrix.is_group or isinstance(matrix, H5Node):
-            features = _with_ids(_open_stored(matrix, request, names), ids)
+            features = with_ids(_open_stored(matrix, request, names), ids, request)
         else:
             features = open_stored_matrix(matrix, request, ids)
     columns = {name: later(obs, partial(read_column, name=name)) for name in column_names(obs)}
@@ -110,21 +106,6 @@ def _open_table(table: Node, request: Request) -> Features:
     features = open_lazy_matrix(da.stack([column.lazy() for column in columns], axis=1), request)
     files = tuple(filter(None, (column.stored.snapshot for column in columns)))
     return replace(features, store=table.root, files=files)
-
-
-def _with_ids(features: Features, ids: Any) -> Features:
-    sizes = features.index.sizes
-    if not isinstance(ids, Node):
-        return replace(features, index=replace(features.index, **held_ids(ids, sizes)))
-    stored, load_sizes = ids.stored, merge(sizes, _IDS_PER_READ)
-    if stored.shape != (sum(sizes),):
-        raise InputError(f"{ids} does not hold one id for each of the {sum(sizes):,} rows.")
-    loads = [task(as_ids, sealed("ids", stored.rows(*span))) for span in spans(load_sizes)]
-    dtype = as_ids(np.empty(0, stored.dtype)).dtype.name
-    index = replace(features.index, ids=tuple(cut(loads, load_sizes, sizes)), id_dtype=dtype)
-    return replace(
-        features, index=index, files=tuple(dict.fromkeys(filter(None, (*features.files, stored.snapshot))))
-    )
 
 
 def _lacking(request: Request, genes: Sequence[str] | None) -> int:

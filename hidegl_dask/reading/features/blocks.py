@@ -36,7 +36,7 @@ class Request:
     raster: Callable[[], Any] = lambda: None  # the labels, if they are an array or a DataArray
     class_columns: tuple[str, ...] = ()  # which are never features
     label_paths: tuple[str, ...] = ()  # nor are these files
-    labels_on_map: bool = False  # the labels are shapes or a raster file, so the rows are pixels
+    labels_on_map: Callable[[], bool] = lambda: False  # they are shapes or a raster file, so rows are pixels
 
     def block_rows(self, row_bytes: int, some_ids: Any = ()) -> int:
         """The most rows in a block, whose ids must fit in memory as its features do."""
@@ -162,6 +162,15 @@ def as_block(values: Any, nodata: Sequence[float] = ()) -> np.ndarray:
     return np.where(missing, np.nan, block.astype(np.result_type(block.dtype, np.float32), copy=False))
 
 
+def with_gaps(vectors: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """The vectors in the rows that are `present`, and NaN in the rest."""
+    if present.all():
+        return vectors
+    matrix = np.full((len(present), vectors.shape[1]), np.nan, np.result_type(vectors, np.float32))
+    matrix[present] = vectors
+    return matrix
+
+
 def id_bytes(some_ids: Any) -> int:
     """The memory that one id takes, going by a few."""
     ids = as_ids(some_ids[:1024])
@@ -198,6 +207,5 @@ def unpacking(request: Request, arrays: Sequence[tuple[np.dtype, Any]]) -> tuple
             "These features have a scale_factor or add_offset, but the fitted ones were integers without. "
             "Give both the same attributes."
         )
-    return fitted != "as stored", {"values": "unpacked"} if is_packed else {
-        "values": "integers"
-    } if is_raw else {}
+    chosen = {"values": "unpacked" if is_packed else "integers"} if is_packed or is_raw else {}
+    return fitted != "as stored", chosen

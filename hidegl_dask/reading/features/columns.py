@@ -128,11 +128,8 @@ def _fitted_features(kinds: Mapping[Any, Kind], request: Request) -> tuple[Any, 
 
 def _default_features(kinds: Mapping[Any, Kind], request: Request) -> tuple[Any, ...]:
     classes = {name.casefold() for name in request.class_columns}
-    usable = [
-        n
-        for n in kinds
-        if str(n).casefold() not in classes and not _NOT_FEATURES.fullmatch(str(n).casefold())
-    ]
+    folded = {name: str(name).casefold() for name in kinds}
+    usable = [name for name, text in folded.items() if not (text in classes or _NOT_FEATURES.fullmatch(text))]
     vectors = [name for name in usable if kinds[name] == "vector"]
     is_named = any(map(is_vector_name, vectors))
     vectors += [name for name in usable if kinds[name] == "coded" and (is_vector_name(name) or not is_named)]

@@ -38,12 +38,8 @@ def open_csv(source: Source, request: Request) -> Features:
     names = [name or f"Unnamed: {place}" for place, name in enumerate(header.names)]
     check_distinct(names)
     # pandas and R write their row names in a first column with no heading.
-    keys = [
-        name
-        for key in (request.fitted.chosen.get("id"), "id")
-        for name in names
-        if key in (name, name.casefold())
-    ]
+    wanted = (request.fitted.chosen.get("id"), "id")
+    keys = [name for key in wanted for name in names if key in (name, name.casefold())]
     id_column = source.id_column or next(iter(keys), "Unnamed: 0" if "Unnamed: 0" in names else None)
     frame = _frame(sheet, names, id_column)
     if _ends_in_a_total(frame):
@@ -108,6 +104,10 @@ def _numbers(cells: list[str]) -> list[str]:
     return list(filter(_NUMBER.fullmatch, cells))
 
 
+def _over_numbers(cells: list[str], below: list[str]) -> set[str]:
+    return {cell for cell, under in zip(cells, below, strict=False) if _NUMBER.fullmatch(under)}
+
+
 def _find_header(file: Location, head: Records) -> Header:
     """The first line of the table, below any titles, and the column names if it gives them."""
     if not head:
@@ -133,7 +133,7 @@ def _find_header(file: Location, head: Records) -> Header:
 
 def _is_fuller_header(cells: list[str], below: list[str], above: list[str]) -> bool:
     has_more = len(set(cells) - {""}) > max(1, len(set(above) - {""}))
-    over_numbers = {cell for cell, under in zip(cells, below, strict=False) if _NUMBER.fullmatch(under)}
+    over_numbers = _over_numbers(cells, below)
     return has_more and not _numbers(cells) and bool(over_numbers) and not over_numbers & set(_MISSING)
 
 
@@ -142,7 +142,7 @@ def _trimmed(names: list[str]) -> list[str]:
 
 
 def _has_names(cells: list[str], below: list[str]) -> bool:
-    over_numbers = {cell for cell, under in zip(cells, below, strict=False) if _NUMBER.fullmatch(under)}
+    over_numbers = _over_numbers(cells, below)
     words = over_numbers - {*_numbers(cells), *_MISSING}
     return bool(words) or "id" in map(str.casefold, cells) or not (_numbers(cells) or over_numbers)
 
@@ -161,20 +161,16 @@ def _numbers_are_names(line: str, cells: list[str], body: list[list[str]]) -> bo
     rest = np.array([[value(cell) for cell in row] for row in rows[:20]]).reshape(-1, len(places))
     are_whole = all(cells[place].isdigit() for place in places)
     others_are_not = not all(cell.lstrip("-").isdigit() for row in rows for cell in _numbers(row))
-    low, high = np.fmin.reduce(rest, initial=np.inf), np.fmax.reduce(rest, initial=-np.inf)
-    is_far = (
-        len(first) > 2 and ((first < 2 * low - high - abs(low)) | (first > 2 * high - low + abs(high))).all()
-    )
+    low, high = np.fmin.reduce(rest, initial=np.nan), np.fmax.reduce(rest, initial=np.nan)
+    is_outside = (first < 2 * low - high - abs(low)) | (first > 2 * high - low + abs(high))
+    is_far = len(first) > 2 and is_outside.all()
     counts = are_whole and first[0] in (0, 1) and (np.diff(first) == 1).all()
     stands_out = are_whole and others_are_not
     if (counts and (stands_out or not cells[0] or len(first) > 5)) or (stands_out and is_far):
         return True
     is_only_rising = len(first) > 5 and not (np.diff(rest) > 0).all(axis=1).any()
-    if (
-        (counts and len(first) > 2)
-        or (counts and first[0] == 0)
-        or (len(first) > 2 and (stands_out or is_far or is_only_rising))
-    ):
+    is_unusual = counts or stands_out or is_far or is_only_rising
+    if (counts and first[0] == 0) or (len(first) > 2 and is_unusual):
         raise InputError(
             f"{line} could be a header or a row. Give the columns names that are not numbers, such as b1, b2."
         )

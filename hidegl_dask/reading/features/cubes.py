@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 _STACKED = "__variable__"  # the dimension along which a Dataset's bands are stacked
 _FEATURE_DIMS = {"band", "bands", "feature", "features", "variable", "channel", "wavelength", "component"}
 _MAP_DIMS = {"x", "y", "lat", "lon", "latitude", "longitude", "easting", "northing"}
+_NOT_BANDS = ("label", "labels", "class", "classes", "mask")
 _RESULT_NAMES = ("label", "confidence", "novelty", "class")
 
 
@@ -41,10 +42,8 @@ def open_netcdf(source: Source, request: Request) -> Features:
 
 def open_stored_cube(node: "Node", source: Source, request: Request) -> Features:
     """A group, or one array of it, or an array that stands alone."""
-    group = node if node.is_group else node.parent
+    dataset, arrays = cf.stored_dataset(node, "features")
     name = None if node.is_group else node.item.basename or "features"
-    arrays = group.arrays() if group else {str(name): node}
-    dataset = cf.stored_dataset(arrays, dict(group.item.attrs) if group else {})
     if request.fitted.chosen.get("values") == "as stored":  # that is said only of arrays in memory
         request = replace(request, fitted=replace(request.fitted, chosen={"embeddings": "as stored"}))
     features, bands = _open(replace(source, data=dataset, key=name), request)
@@ -52,9 +51,8 @@ def open_stored_cube(node: "Node", source: Source, request: Request) -> Features
     used = [arrays[name].stored.snapshot for name in (*bands, *features.index.grid.coords) if name in arrays]
 
     def missing_chunks(band: "Node") -> list[str]:
-        return band.stored.missing_chunks(
-            tuple(i for i, d in enumerate(band.dims) if d not in features.index.dims)
-        )
+        across = tuple(axis for axis, dim in enumerate(band.dims) if dim not in features.index.dims)
+        return band.stored.missing_chunks(across)
 
     return replace(
         features,
@@ -72,26 +70,18 @@ def _open(source: Source, request: Request) -> tuple[Features, list[str]]:
     if bands:  # xarray leaves the variable that describes the CRS among the data, unless it is told otherwise
         described = (data[bands[0]].attrs.get("grid_mapping"), "spatial_ref", _id_name(source, request))
         data = data.set_coords([name for name in described if name in data.data_vars and name not in bands])
-    layers = [data[name] for name in bands] or [data]
-    unpack, chosen = unpacking(request, [(layer.dtype, layer.attrs) for layer in layers])
-    # A mask that is applied block by block keeps an array in memory from being copied whole.
-    is_simple = len(layers) == 1 and not (cf.packing(layers[0].attrs) or cf.packing(layers[0].encoding))
-    nodata = (*request.nodata, *cf.declared_no_data(layers[0].attrs)) if is_simple else ()
-    layers = [
-        _chunked(each) if is_simple else cf.decoded(_chunked(each), request.nodata, unpack) for each in layers
-    ]
+    stored = [data[name] for name in bands] or [data]
+    layers, nodata, chosen = _decoded(stored, request)
     cube = layers[0]
-    if len(bands) > 1 or (
-        bands and (bands[0] in as_tuple(source.columns) or all(map(_is_map_dim, cube.dims)))
-    ):
+    is_one_band = bands and (bands[0] in as_tuple(source.columns) or all(map(_is_map_dim, cube.dims)))
+    if len(bands) > 1 or is_one_band:
         cube = xr.Dataset(dict(zip(bands, layers, strict=True))).to_dataarray(_STACKED)
     elif bands:
         chosen |= {"array": bands[0]}
 
     rows, across = _split_dims(cube, source, known)
-    layer = data[bands[0]] if bands else data
-    named = _with_band_names(cube, across, layer.attrs)
-    if request.fitted.chosen.get("embeddings") != "as stored" and _holds_alphaearth(named, across, layer):
+    named = _with_band_names(cube, across, stored[0].attrs)
+    if request.fitted.chosen.get("embeddings") != "as stored" and _holds_alphaearth(named, across, stored[0]):
         named = named.copy(deep=False, data=alphaearth_values(named.data))
     cube = _chosen_bands(named, cube, across, source).transpose(*rows, *across)
     check_matrix((prod(cube.shape[: len(rows)]), prod(cube.shape[len(rows) :])), cube.dtype)
@@ -100,14 +90,23 @@ def _open(source: Source, request: Request) -> tuple[Features, list[str]]:
     index = replace(features.index, grid=_grid(cube, rows, tiles, attrs))
     if len(rows) == 1 and (name := _id_coordinate(cube, rows[0], source, request)):
         index = replace(index, **held_ids(cube[name].to_numpy(), index.sizes), id_name=name)
-    axes = [
-        Axis.of(dim, cube[dim].to_numpy()) if dim in cube.coords else Axis(dim, cube.sizes[dim])
-        for dim in across
-    ]
+    axes = tuple(_axis(cube, dim) for dim in across) or features.axes
     remarks = (f"The features are {listed(bands)}.",) if bands else ()
-    return replace(
-        features, index=index, axes=tuple(axes) or features.axes, chosen=chosen, remarks=remarks
-    ), bands
+    return replace(features, index=index, axes=axes, chosen=chosen, remarks=remarks), bands
+
+
+def _decoded(layers: list[Any], request: Request) -> tuple[list[Any], tuple[float, ...], dict[str, str]]:
+    """The true values, the no-data values that are still among them, and what a model should remember."""
+    unpack, chosen = unpacking(request, [(layer.dtype, layer.attrs) for layer in layers])
+    first = layers[0]
+    if len(layers) > 1 or cf.packing(first.attrs) or cf.packing(first.encoding):
+        return [cf.decoded(_chunked(layer), request.nodata, unpack) for layer in layers], (), chosen
+    # A mask that is applied block by block keeps an array in memory from being copied whole.
+    return [_chunked(first)], (*request.nodata, *cf.declared_no_data(first.attrs)), chosen
+
+
+def _axis(cube: Any, dim: str) -> Axis:
+    return Axis.of(dim, cube[dim].to_numpy()) if dim in cube.coords else Axis(dim, cube.sizes[dim])
 
 
 def _chunked(array: Any) -> Any:
@@ -149,7 +148,7 @@ def _is_map_dim(dim: Any) -> bool:
 def _known_row_dims(cube: Any, raster: Any, request: Request) -> set[str]:
     """The dimensions of `cube` that the labels have: by name, or else by size where that is unambiguous."""
     row_dims: Any = request.fitted.row_dims
-    if request.labels_on_map and (axes := map_axes(dims := list(cube.dims))):
+    if (axes := map_axes(dims := list(cube.dims))) and request.labels_on_map():
         row_dims = [dims[axis] for axis in axes]
     elif hasattr(raster, "dims"):
         # A raster file's single band or date is not a dimension of the rows.
@@ -226,15 +225,9 @@ def _candidates(dataset: Any, skipped: tuple[Any, ...]) -> list[str]:
 
 def _is_beside_the_data(band: Any) -> bool:
     """Labels, masks and the bounds of cells must not be taken for bands."""
-    is_flags, name = (
-        {"flag_values", "flag_masks", "flag_meanings"} & band.attrs.keys(),
-        str(band.name).casefold(),
-    )
-    return (
-        bool(is_flags)
-        or name in ("label", "labels", "class", "classes", "mask")
-        or name.endswith(("_bnds", "_bounds"))
-    )
+    name = str(band.name).casefold()
+    is_flags = bool({"flag_values", "flag_masks", "flag_meanings"} & band.attrs.keys())
+    return is_flags or name in _NOT_BANDS or name.endswith(("_bnds", "_bounds"))
 
 
 def _are_bands(all_dims: list[tuple[str, ...]], known: set[str]) -> bool:

@@ -165,11 +165,7 @@ def _stack(column: Any) -> np.ndarray:
         raise InputError(
             f"The vectors in the column {column.name!r} are not all numbers, of one length."
         ) from None
-    if present.all():
-        return vectors
-    matrix = np.full((len(column), vectors.shape[1]), np.nan, np.result_type(vectors.dtype, np.float32))
-    matrix[present] = vectors
-    return matrix
+    return blocks.with_gaps(vectors, present)
 
 
 def _vector(cell: Any) -> Any:

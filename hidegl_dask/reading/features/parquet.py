@@ -16,16 +16,7 @@ from hidegl_dask.passes.tasks import sealed
 from hidegl_dask.reading.features import blocks, columns
 from hidegl_dask.reading.features.blocks import Features, Request
 from hidegl_dask.reading.features.columns import Choice, Kind
-from hidegl_dask.reading.parquet_table import (
-    Part,
-    RowGroup,
-    Table,
-    attempt,
-    batches,
-    open_table,
-    read_values,
-    window,
-)
+from hidegl_dask.reading.parquet_table import Part, RowGroup, Table, attempt, open_table, read_values, window
 from hidegl_dask.storage.row_index import RowIndex, as_ids
 from hidegl_dask.storage.source import Source, as_tuple
 
@@ -165,7 +156,7 @@ def _first_row(table: Table, choice: Choice) -> tuple[int, np.dtype]:
     if not choice.is_vector:
         empty = [_numbers(pa.array([], table.schema.field(name).type)) for name in choice.features]
         return len(empty), np.result_type(*{values.dtype for values in empty})
-    for batch in batches(table.groups, choice.features, _SAMPLE_ROWS):
+    for batch in window(table.groups, choice.features, _SAMPLE_ROWS, 0, sum(table.sizes)):
         if (matrix := _vectors(batch, width=None)).shape[1]:
             return matrix.shape[1], matrix.dtype
     raise InputError(f"The column {choice.features[0]!r} of {table.snapshot.location} holds no vectors.")
@@ -207,12 +198,7 @@ def _vectors(batch: Any, width: int | None) -> np.ndarray:
         raise InputError(
             f"The column {batch.schema.names[0]!r} has vectors of both {width} and {length} numbers."
         )
-    values = _numbers(vectors.flatten()).reshape(present.sum(), width)
-    if present.all():
-        return values
-    matrix = np.full((len(vectors), width), np.nan, np.result_type(values, np.float32))
-    matrix[present] = values
-    return matrix
+    return blocks.with_gaps(_numbers(vectors.flatten()).reshape(present.sum(), width), present)
 
 
 def _numbers(column: Any) -> np.ndarray:

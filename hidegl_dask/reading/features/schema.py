@@ -69,15 +69,11 @@ def alignment(fitted: tuple[Axis, ...], given: tuple[Axis, ...], may_lack: float
     """For each fitted feature, its place among the given ones, or -1. None if only their order can tell."""
     if len(fitted) != len(given):
         fitted, given = (tuple(axis for axis in axes if axis.size > 1) for axes in (fitted, given))
+    mismatch = f"The features lie along {_described(given)}, but in fit along {_described(fitted)}."
     if len(fitted) != len(given):
-        if any(
-            len(axes) < 2 and not any(a.labels and not a.only_counts for a in axes)
-            for axes in (fitted, given)
-        ):
+        if _is_plain(fitted) or _is_plain(given):
             return None
-        raise InputError(
-            f"The features lie along {_described(given)}, but in fit along {_described(fitted)}."
-        )
+        raise InputError(mismatch)
     # Dimensions pair up by name, and the rest in order: "band" in one input may be "variable" in another.
     names = [axis.name for axis in given]
     spare = (place for place, name in enumerate(names) if name not in [axis.name for axis in fitted])
@@ -86,9 +82,7 @@ def alignment(fitted: tuple[Axis, ...], given: tuple[Axis, ...], may_lack: float
     if any(len(found) != axis.size for found, axis in zip(places, fitted, strict=True)):
         if len(fitted) == 1:
             return None
-        raise InputError(
-            f"The features lie along {_described(given)}, but in fit along {_described(fitted)}."
-        )
+        raise InputError(mismatch)
     numbers = np.arange(prod(axis.size for axis in given)).reshape([axis.size for axis in given])
     padded = np.pad(numbers.transpose(pairs), (0, 1), constant_values=-1) if pairs else numbers
     return padded[np.ix_(*places)].ravel()
@@ -105,6 +99,10 @@ def reorder(block: Any, order: np.ndarray) -> Any:
         columns = columns.astype(np.result_type(block.dtype, np.float32), copy=False)
         columns[:, order < 0] = np.nan
     return columns
+
+
+def _is_plain(axes: tuple[Axis, ...]) -> bool:
+    return len(axes) < 2 and not any(axis.labels and not axis.only_counts for axis in axes)
 
 
 def _places(fitted: Axis, given: Axis, may_lack: float) -> np.ndarray:

@@ -12,7 +12,7 @@ from hidegl_dask.errors import InputError
 from hidegl_dask.passes import partition
 from hidegl_dask.passes.tasks import sealed
 from hidegl_dask.reading import cf
-from hidegl_dask.reading.atlas import atlas_around, path_within
+from hidegl_dask.reading.atlas import atlas_around, find_atlas
 from hidegl_dask.reading.features import blocks
 from hidegl_dask.reading.features.blocks import Features, Request
 from hidegl_dask.reading.formats import reader
@@ -26,28 +26,26 @@ def open_zarr(source: Source, request: Request) -> Features:
 
 
 def _open(source: Source, request: Request, key: str | None, start: Node) -> Features:
-    node = (start.get(key) if key else None) or start
-    if atlas := atlas_around(node):
-        within = path_within(atlas, node, key if node is start else None)
+    atlas, within = find_atlas(start, key)
+    if atlas:
         # MuData keeps an atlas for each modality, beside any embedding of them all.
         if within in ("", "mod") and (mod := atlas.get("mod")) and (within or not atlas["obsm"].members):
             return _open(source, request, _only(mod, list(mod.members)), mod)
         return reader("features.atlases:open_stored_atlas")(atlas, replace(source, key=within), request)
     node = start[key or ""]
-    group, arrays = (node, node.arrays()) if node.is_group else (node.parent, {"": node})
-    is_bare_matrix = group is None and node.item.ndim == 2 and not source.feature_dim
-    if any(array.dims for name, array in arrays.items() if "/" not in name) and not is_bare_matrix:
+    is_bare_matrix = not (node.is_group or node.parent or source.feature_dim) and node.item.ndim == 2
+    if node.is_xarray and not is_bare_matrix:
         return reader("features.cubes:open_stored_cube")(node, source, request)
     if node.is_group:
-        only = _only_candidate(node, arrays, request.fitted.chosen.get("array"))
-        return _open(source, request, only, node)
+        return _open(source, request, _only_candidate(node, request.fitted.chosen.get("array")), node)
     source.refuse("an array without named dimensions", "columns", "feature_dim")
-    features = open_stored_matrix(node, request, _ids_beside(group, source, request))
+    features = open_stored_matrix(node, request, _ids_beside(node.parent, source, request))
     return replace(features, chosen={**features.chosen, "array": node.item.basename})
 
 
-def _only_candidate(group: Node, arrays: dict[str, Node], fitted: str | None) -> str:
+def _only_candidate(group: Node, fitted: str | None) -> str:
     """A matrix, or the group of a cube or an atlas."""
+    arrays = group.arrays()
     atlases = {
         name.partition("/obs/")[0] for name in arrays if "/obs/" in name and atlas_around(arrays[name])
     }
@@ -88,35 +86,41 @@ def open_stored_matrix(node: Node, request: Request, ids: Node | np.ndarray | No
     load_sizes = partition.block_sizes(aligned, max(most, -(-chunk_rows * chunk_width // width)))
     sizes = partition.block_sizes(load_sizes, limit)
 
-    def load(name: str, node: Node, load_sizes: tuple[int, ...], convert: Callable) -> list[Delayed]:
-        loads = [
-            sealed(name, _read, node.stored.rows(*span), convert) for span in partition.spans(load_sizes)
-        ]
+    def make_blocks() -> list[Delayed]:
+        loads = [sealed("read", _read, stored.rows(*span), convert) for span in partition.spans(load_sizes)]
         return blocks.cut(loads, load_sizes, sizes)
 
-    index, snapshots = RowIndex(sizes), [stored.snapshot]
-    if isinstance(ids, Node):
-        if ids.is_group or ids.item.shape != (n_rows,):
-            raise InputError(f"{ids} does not hold one id for each of the {n_rows:,} rows.")
-        # Blocks that lie in one tall chunk of ids share a load.
-        shared = min(ids.item.chunks[0], request.load_bytes // 4 // blocks.id_bytes(some_ids))
-        parts = tuple(load("ids", ids, partition.merge(sizes, shared), as_ids))
-        index = RowIndex(sizes, parts, as_ids(some_ids).dtype.name, id_name=ids.item.basename)
-        snapshots.append(ids.stored.snapshot)
-    elif ids is not None:
-        index = RowIndex(sizes, **blocks.held_ids(ids, sizes))
     slow = f"Chunks of {array.chunks} are decoded several times. Chunks of whole rows would be read faster."
-    return Features(
-        index,
+    features = Features(
+        RowIndex(sizes),
         blocks.unnamed(width),
-        lambda: load("read", node, load_sizes, convert),
+        make_blocks,
         task_bytes=max(load_sizes) * row_bytes + chunk_rows * chunk_width * array.dtype.itemsize,
         store=node.root,
-        files=tuple(filter(None, snapshots)),
+        files=(stored.snapshot,) if stored.snapshot else (),
         chosen=chosen,
         remarks=(slow,) if load_sizes != aligned else (),
         inspect=lambda: stored.missing_chunks(feature_axes=(1,)),
     )
+    return with_ids(features, ids, request, blocks.id_bytes(some_ids))
+
+
+def with_ids(features: Features, ids: Any, request: Request, id_bytes: int = 256) -> Features:
+    """The ids may be in memory, or a stored array, which the workers read."""
+    sizes = features.index.sizes
+    if not isinstance(ids, Node):
+        return replace(features, index=replace(features.index, **blocks.held_ids(ids, sizes)))
+    if ids.is_group or ids.item.shape != (sum(sizes),):
+        raise InputError(f"{ids} does not hold one id for each of the {sum(sizes):,} rows.")
+    # Blocks that lie in one tall chunk of ids share a load.
+    shared = min((ids.item.chunks or (1,))[0], request.load_bytes // 4 // id_bytes)
+    load_sizes = partition.merge(sizes, shared)
+    loads = [sealed("ids", _read, ids.stored.rows(*span), as_ids) for span in partition.spans(load_sizes)]
+    parts, name = tuple(blocks.cut(loads, load_sizes, sizes)), ids.item.name.rpartition("/")[2]
+    dtype = as_ids(np.empty(0, ids.item.dtype)).dtype.name
+    index = replace(features.index, ids=parts, id_dtype=dtype, id_name=name)
+    files = dict.fromkeys(filter(None, (*features.files, ids.stored.snapshot)))
+    return replace(features, index=index, files=tuple(files))
 
 
 def _read(rows: Callable[[], np.ndarray], convert: Callable) -> np.ndarray:

@@ -109,17 +109,12 @@ def class_columns(y: Any) -> tuple[str, ...]:
 
 def _sources(y: Any, n_rows: int | None = None) -> list[Source]:
     """A list that is as long as the features holds classes, even if they look like names of files."""
-    is_list = isinstance(y, list | tuple) and len(y) > 0
-    if is_list and all(isinstance(item, os.PathLike | Source) for item in y):
-        return list(map(as_source, y))
-    if (
-        is_list
-        and n_rows
-        and len(y) != n_rows
-        and all(isinstance(i, Source) or str(i).lower().endswith(tuple(SUFFIXES)) for i in y)
-    ):
-        return list(map(as_source, y))
-    return [as_source(y)]
+    if not isinstance(y, list | tuple) or not y:
+        return [as_source(y)]
+    are_files = all(isinstance(item, os.PathLike | Source) for item in y)
+    if n_rows and len(y) != n_rows and not are_files:
+        are_files = all(isinstance(i, Source) or str(i).lower().endswith(tuple(SUFFIXES)) for i in y)
+    return list(map(as_source, y if are_files else [y]))
 
 
 def _loaded(source: Source, blanks: Blanks | None) -> Source:
@@ -151,13 +146,12 @@ def _entries(source: Source, index: RowIndex, blanks: Blanks) -> Entries:
 def _merged(earlier: Entries, later: Entries, overrule: bool) -> Entries:
     kept = np.flatnonzero(~np.isin(earlier.rows, later.rows if overrule else []))
     count = earlier.shape_numbers.max(initial=-1) + 1
+    renumbered = np.where(later.shape_numbers < 0, -1, later.shape_numbers + count)
     return Entries(
         np.concatenate([earlier.rows[kept], later.rows]),
         np.concatenate([earlier.values[kept].astype(object), later.values.astype(object)]),
         lambda i: earlier.where(kept[i]) if i < len(kept) else later.where(i - len(kept)),
         earlier.are_cells or later.are_cells,
-        np.r_[
-            earlier.shape_numbers[kept], np.where(later.shape_numbers < 0, -1, later.shape_numbers + count)
-        ],
+        np.concatenate([earlier.shape_numbers[kept], renumbered]),
         earlier.remarks + later.remarks,
     )

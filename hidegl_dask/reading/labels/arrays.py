@@ -55,10 +55,8 @@ def _from_mapping(y: Mapping[Any, Any], index: RowIndex, blanks: Blanks) -> Entr
     def where(i: int) -> str:
         return f"y[{keys[i]!r}]"
 
-    by_id = all(isinstance(key, str) for key in keys)
-    return Entries(
-        rows_named(keys, index, where) if by_id else rows_at(keys, index, where), values[labelled], where
-    )
+    find = rows_named if all(isinstance(key, str) for key in keys) else rows_at
+    return Entries(find(keys, index, where), values[labelled], where)
 
 
 def labelled_cells(
@@ -107,9 +105,8 @@ def _values(chunk: Any) -> np.ndarray:
 
 def _tally(blanks: Blanks, chunk: Any) -> tuple[Counter, bool]:
     values, blank = _values(chunk), blanks.mask(chunk)
-    return count(values[~blank]), -1 in (
-        set(values[blank].tolist()) if values.dtype == object else values[blank]
-    )
+    marks = set(values[blank].tolist()) if values.dtype == object else values[blank]
+    return count(values[~blank]), -1 in marks
 
 
 def _scan(blanks: Blanks, chunk: Any) -> tuple[np.ndarray, np.ndarray, tuple[int, ...]]:

@@ -76,15 +76,14 @@ def _is_in_row_order(series: Any, index: RowIndex) -> bool:
     keys, is_whole = series.index, len(series) == index.n_rows
     if keys.name == "row":
         return False
-    counts = keys.name is None and keys.dtype.kind in "iu" and np.array_equal(keys, np.arange(len(keys)))
+    is_numbered = keys.dtype.kind in "iu"
+    counts = keys.name is None and is_numbered and np.array_equal(keys, np.arange(len(keys)))
     if index.ids is None:
-        is_shuffled = (
-            not counts and keys.dtype.kind in "iu" and np.array_equal(np.sort(keys), np.arange(len(keys)))
-        )
-        if is_whole and is_shuffled and index.is_frame:
+        is_permutation = is_numbered and np.array_equal(np.sort(keys), np.arange(len(keys)))
+        if is_whole and is_permutation and not counts and index.is_frame:
             raise InputError(_EITHER_WAY.format("row"))
         return is_whole
-    if index.id_dtype == "object" and keys.dtype.kind in "iu" and keys.name is None:
+    if index.id_dtype == "object" and is_numbered and keys.name is None:
         return is_whole and counts
     if not counts and (not is_whole or keys.is_unique):
         return False

@@ -33,15 +33,13 @@ def from_csv(source: Source, index: RowIndex, blanks: Blanks) -> Entries:
         return _roles(cells, source, index) is not None
 
     def find_header(head: Records) -> Header:
-        return Header(
-            *next((record for record in head if is_header(record[1])), head[0] if head else (1, []))
-        )
+        first = head[0] if head else (1, [])
+        return Header(*next((record for record in head if is_header(record[1])), first))
 
     sheet = read_sheet(source.locate(), is_header, find_header)
     roles = _require_roles(sheet.header.names, source, index)
-    lines = [
-        (number, cells + [""] * (len(sheet.header.names) - len(cells))) for number, cells in sheet.rows()
-    ]
+    width = len(sheet.header.names)
+    lines = [(number, cells + [""] * (width - len(cells))) for number, cells in sheet.rows()]
     blank = blanks.mask(np.array([cells[roles["class"]] for _, cells in lines], object))
     lines = [line for line, is_empty in zip(lines, blank, strict=True) if not is_empty]
     columns = {role: [cells[at] for _, cells in lines] for role, at in roles.items()}
@@ -53,12 +51,9 @@ def from_parquet(source: Source, index: RowIndex, blanks: Blanks) -> Entries:
 
     table = open_table(file := source.locate())
     header = table.schema.names
-    names = {role: header[at] for role, at in _require_roles(header, source, index).items()}
-    names = {
-        role: name
-        for role, name in names.items()
-        if not table.schema.field(name).type.num_fields or role == "class"
-    }
+    roles = _require_roles(header, source, index)
+    nested = {at for at, field in enumerate(table.schema) if field.type.num_fields}
+    names = {role: header[at] for role, at in roles.items() if at not in nested or role == "class"}
     positions, filled = filled_rows(table, list(dict.fromkeys(names.values())), names["class"], blanks.mask)
     columns = {role: filled[name] for role, name in names.items()}
     return _entries(columns, index, blanks, lambda i: f"{file.name}, record {positions[i] + 1}")
@@ -79,11 +74,8 @@ def _roles(header: Sequence[str], source: Source, index: RowIndex) -> dict[str, 
     same_key = index.id_name if str(index.id_name).casefold() in names else None
     wanted = {"class": source.class_column or source.key or ("class" if "class" in names else "label")}
     wanted |= {"row": "row", "id": source.id_column or same_key or "id"}
-    if (
-        index.grid
-        and all(dim.casefold() in names for dim in index.dims)
-        and (len(index.dims) > 1 or not same_key)
-    ):
+    has_coordinates = index.grid and all(dim.casefold() in names for dim in index.dims)
+    if has_coordinates and (len(index.dims) > 1 or not same_key):
         wanted |= {dim: dim for dim in index.dims}
     wanted |= _degree_roles(names, index)
     roles = {role: names.index(name.casefold()) for role, name in wanted.items() if name.casefold() in names}

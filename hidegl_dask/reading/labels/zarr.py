@@ -9,7 +9,7 @@ from hidegl_dask.errors import InputError
 from hidegl_dask.passes.partition import regular, spans
 from hidegl_dask.passes.tasks import sealed
 from hidegl_dask.reading import cf
-from hidegl_dask.reading.atlas import atlas_around, column_names, path_within, read_column, stored_ids
+from hidegl_dask.reading.atlas import column_names, find_atlas, read_column, stored_ids
 from hidegl_dask.reading.h5ad import with_h5ad
 from hidegl_dask.reading.labels.arrays import labelled_cells
 from hidegl_dask.reading.labels.blanks import Blanks
@@ -33,25 +33,21 @@ def load_h5ad(source: Source, blanks: Blanks | None) -> Any:
 
 def _load(source: Source, blanks: Blanks | None, start: Node) -> Any:
     key = source.class_column or source.key
-    node = (start.get(key) if key else None) or start
-    if atlas := atlas_around(node):
-        name = path_within(atlas, node, key if node is start else None)
-        return blanks and _annotations(atlas, name, source.id_column, blanks)
+    atlas, within = find_atlas(start, key)
+    if atlas:
+        return blanks and _annotations(atlas, within, source.id_column, blanks)
     node = start[key or ""]
-    group, arrays = (node, node.arrays()) if node.is_group else (node.parent, {"": node})
-    if any(array.dims for name, array in arrays.items() if "/" not in name):
+    if node.is_xarray:
         name = node.item.basename or "labels"
-        dataset = cf.stored_dataset(
-            group.arrays() if group else {name: node}, dict(group.item.attrs) if group else {}
-        )
+        dataset, _ = cf.stored_dataset(node, name)
         return dataset if node.is_group else dataset[[name, *(n for n in dataset if not dataset[n].ndim)]]
+    arrays = node.arrays() if node.is_group else {"": node}
     if len(arrays) != 1:
         raise InputError(f"Which of {listed(arrays)} holds the labels? Add it to the path: {node}/NAME.")
     (array,) = arrays.values()
-    marks = cf.declared_no_data(cf.stored_attrs(array))
-    return (
-        array.lazy().map_blocks(_masked, marks, meta=np.empty(0, array.item.dtype)) if marks else array.lazy()
-    )
+    if marks := cf.declared_no_data(cf.stored_attrs(array)):
+        return array.lazy().map_blocks(_masked, marks, meta=np.empty(0, array.item.dtype))
+    return array.lazy()
 
 
 def _masked(chunk: np.ndarray, marks: tuple[float, ...]) -> np.ndarray:
