@@ -35,7 +35,7 @@ _BEST_PRECISION = 150
 """However many labels are held out, the estimate is taken to be no better than a sample of this size."""
 _MISSED_CLASS = 0.4
 """How often novel rows are of a class that has no label."""
-_SIGNS = np.array([-1.72, 0.5, 1.03, -1.18, 1.85])
+_SIGNS = np.array([-1.52, 0.5, 1.03, -1.7, 1.85])
 """A logistic regression over many data sets: its constant, and a weight for each sign in `_untested`."""
 _MOST_WITNESSES = 4096
 

@@ -8,9 +8,9 @@ from hidegl_dask.maths.anchoring.labelled import LabelledRows, deal_folds
 from hidegl_dask.maths.numerics.rows import PerRow
 from hidegl_dask.maths.prior import Prior
 
-_DOUBTFUL, _CONTRADICTED = 0.3, 0.07
+_DOUBTFUL, _CONTRADICTED = 0.4, 0.08
 """Under the second support a label is always a suspect, and under the first while the list has room."""
-_LABELS_PER_DOUBT = 40
+_LABELS_PER_DOUBT = 33
 _GAIN_PER_CHANGE = 0.25
 
 
