@@ -8,7 +8,7 @@ from hidegl_dask.maths.anchoring.graph import Graph
 from hidegl_dask.maths.numerics.threads import spread_over
 from hidegl_dask.maths.prior.field import Field, Schedule, Shares
 
-TIGHT = 0.045
+TIGHT = 0.05
 """The most that clusters may leak, once that is scaled by how much less they leak than the supple field's."""
 FAITHFUL_DIMENSIONS = 30
 """In more dimensions than this, links say less of the classes, and the clusters must be tighter."""
@@ -32,6 +32,11 @@ class SolvedField:
     def is_stiff(self) -> bool:
         return self.schedule != "supple"
 
+    @property
+    def handicap(self) -> float:
+        """Annealing finds a slightly smaller cut even where it is no better."""
+        return 1.2 if self.schedule == "annealed" else 1
+
 
 def best_field(field: Field, shares: Shares, majority: Shares | None) -> SolvedField:
     """The stiff field if it cuts the graph in clearly better places than the supple one.
@@ -51,10 +56,13 @@ def best_field(field: Field, shares: Shares, majority: Shares | None) -> SolvedF
     ):
         return large
 
-    gain, doubt = stiff.leakage / (supple.leakage + 1e-9), max(field.cloud.dimension / FAITHFUL_DIMENSIONS, 1)
+    gain, doubt = (
+        stiff.handicap * stiff.leakage / (supple.leakage + 1e-9),
+        max(field.cloud.dimension / FAITHFUL_DIMENSIONS, 1),
+    )
     # Small classes fall into tight pieces by chance, and few unlabelled rows add little to the labels.
     chance = (field.columns.n_classes + field.counts.sum()) / field.cloud.graph.n_rows / 4
-    is_tight = stiff.leakage * gain * doubt + chance < TIGHT and (gain < 0.9 or stiff.leakage < TIGHT / 2)
+    is_tight = stiff.leakage * gain * doubt + chance < TIGHT and (gain < 0.95 or stiff.leakage < TIGHT / 2)
     if stiff.found_gaps and (is_tight or shares.has_majority):
         return stiff
     return replace(supple, found_gaps=supple.found_gaps or stiff.found_gaps)
@@ -81,5 +89,4 @@ def _solve(field: Field, shares: Shares, schedule: Schedule) -> SolvedField:
 
 
 def _tightest(fields: list[SolvedField]) -> SolvedField:
-    """Annealing finds a slightly smaller cut even where it is no better."""
-    return min(fields, key=lambda each: (each.leakage + 0.01) * (1.2 if each.schedule == "annealed" else 1))
+    return min(fields, key=lambda each: (each.leakage + 0.01) * each.handicap)
