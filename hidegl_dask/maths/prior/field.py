@@ -43,12 +43,14 @@ LABEL_WEIGHT = 0.2
 """In a supple field, the weight of the labels' reach, of their planes and of the shares."""
 FIRST_CONTRAST = 6.0
 """Before its first round, the log-odds for each unit of an anchor's cosine with a class's labels."""
-BLUR = 0.6
+BLUR = 0.5
 """How much of an anchor's features the Gaussians take from its neighbours."""
 TEMPERATURE = 4.0
 """The Gaussians' log-odds are divided by this, since that averaging has narrowed the classes."""
 SHRINKAGE = 0.85
 """How far the Gaussians' one covariance is drawn towards a sphere."""
+SIZE_WEIGHT = 0.4
+"""The power of a Gaussian's mixing weight. Below 1, so that a large class cannot swallow the others."""
 MOST_TRUST = 15.0
 """A class of n rows counts for √n / 2 labels when its mean is found, and for this many at the most."""
 
@@ -203,4 +205,6 @@ class Field:
         trust = np.minimum(np.sqrt(sizes * self.cloud.graph.n_rows) / 2, MOST_TRUST)[:, None]
         means = (self._label_sums() + trust * means) / (self.counts[:, None] + trust)
         slopes = np.linalg.solve((1 - SHRINKAGE) * within + SHRINKAGE * sphere, means.T).T / TEMPERATURE
-        return columns.products(points, slopes) - columns.lay_out((means * slopes).sum(axis=1) / 2)
+        return columns.products(points, slopes) - columns.lay_out(
+            (means * slopes).sum(axis=1) / 2 - SIZE_WEIGHT * np.log(sizes)
+        )
