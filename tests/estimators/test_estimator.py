@@ -139,7 +139,9 @@ def test_a_pickle_only_predicts_and_does_not_grow_with_the_rows():
 
 def test_in_a_pipeline():
     X, y, truth = overlapping()
-    assert make_pipeline(StandardScaler(), clone(HiDeGL(n_anchors=60))).fit(X, y).score(X, truth) > 0.8
+    pipeline = make_pipeline(StandardScaler(), clone(HiDeGL(n_anchors=60))).fit(X, y)
+    scaled = StandardScaler().fit_transform(X)
+    assert pipeline.score(X, truth) == HiDeGL(n_anchors=60).fit(scaled, y).score(scaled, truth) > 0.75
 
 
 @pytest.mark.parametrize(

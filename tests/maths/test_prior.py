@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from samples import blobs, overlapping
-from sklearn.datasets import load_digits, make_blobs
+from sklearn.datasets import load_digits, make_blobs, make_moons
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import pairwise_distances_argmin
 
@@ -175,3 +175,10 @@ def test_a_class_of_half_the_rows_does_not_swallow_its_neighbours():
     X = rng.normal(size=(4, 128))[y] + 1.5 * rng.normal(size=(600, 128))
     labelled = np.array([0, 1, 2, 300, 301, 302, 460, 550, 551, 552])
     assert accuracy(HiDeGL().fit(X, hide(y, labelled)).transduction_, y, labelled) > 99
+
+
+def test_lone_labels_that_claim_unequal_regions_still_find_equal_clusters():
+    X, y = make_moons(2000, noise=0.1, random_state=1)
+    model = HiDeGL().fit(X)
+    for rows in (draw(y, 1, trial) for trial in (8, 12, 13)):
+        assert accuracy(model.relabel(hide(y, rows)).transduction_, y, rows) > 99

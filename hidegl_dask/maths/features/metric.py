@@ -35,9 +35,10 @@ def choose_metric(sample: Matrix) -> str:
 
 def _are_embeddings(rows: np.ndarray) -> bool:
     rows = np.nan_to_num(rows)
+    is_signed = rows.min() < 0
     # Among flags or tallies a row of zeros is an ordinary row, and it has no direction.
-    may_be_zero = rows.min() >= 0 and np.count_nonzero(rows, axis=1).min() < EMBEDDING_DIMENSIONS
-    if rows.shape[1] < EMBEDDING_COLUMNS or may_be_zero:
+    may_be_zero = not is_signed and np.count_nonzero(rows, axis=1).min() < EMBEDDING_DIMENSIONS
+    if rows.shape[1] < EMBEDDING_COLUMNS * (1 if is_signed else 2) or may_be_zero:
         return False
     some = thinned(rows.T, _COLUMNS).T
     return effective_dimension(some / (np.median(np.abs(some).max(axis=1)) or 1)) >= EMBEDDING_DIMENSIONS

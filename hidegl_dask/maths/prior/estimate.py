@@ -78,7 +78,7 @@ def estimate_prior(
 
     # Held-out labels stand for their classes' rows, by half.
     importance = np.sqrt(shares.of_class / np.maximum(field.counts, 1e-9))
-    expected = pooling.expected_weights(solved, field.per_class)
+    expected = pooling.expected_weights(solved, field.per_class, field.counts.sum() / graph.n_rows)
     weights = pooling.fit_weights(held_terms, rows[tried], labelled[tried], importance, expected)
     by_share = share_odds(shares, labelled, weights[0] / (weights.sum() + 1e-9))
 

@@ -152,9 +152,12 @@ class Field:
             means = self._label_sums()
             means /= np.linalg.norm(means, axis=1, keepdims=True) + 1e-9
             guess = softmax(reach / 2 + planes + FIRST_CONTRAST * columns.products(self.cloud.points, means))
-            from_labels = LABEL_WEIGHT * (
-                reach + planes + columns.lay_out(np.log(shares.of_class) / self.per_class)
+            # Neighbours repeat the shares. With more than lone labels, that would drown a small class.
+            lone = 1 / self.per_class
+            by_share = (
+                LABEL_WEIGHT * lone * np.log(shares.of_class) - (1 - lone) * COUPLING[0] * shares.of_class
             )
+            from_labels = LABEL_WEIGHT * (reach + planes) + columns.lay_out(by_share)
 
         correction = np.zeros_like(guess)
         for early in np.linspace(1, 0, rounds).tolist():

@@ -17,14 +17,14 @@ _NEWTON_STEPS = 10
 _SWEEPS = 10
 
 
-def expected_weights(field: SolvedField, per_class: float) -> np.ndarray:
+def expected_weights(field: SolvedField, per_class: float, labelled_share: float) -> np.ndarray:
     """Before any label is held out. A stiff field decides alone.
 
-    A supple one yields to the planes as it leaks more and as the labels grow.
+    A supple one yields to the planes as it leaks more, and as the labels grow beside the unlabelled rows.
     """
     if field.is_stiff:
         return np.array([1.0, 0, 0])
-    growth, leakage = per_class**0.3, field.leakage if field.found_gaps else 0.5
+    growth, leakage = per_class**0.3, min(field.leakage + labelled_share, 0.5) if field.found_gaps else 0.5
     return np.array(
         [max(0.6 - 1.2 * leakage, 0) / growth, (0.1 + leakage) * growth, 0.2 * (1 - 1 / per_class)]
     )

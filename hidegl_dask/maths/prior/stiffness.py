@@ -46,15 +46,17 @@ def best_field(field: Field, shares: Shares, majority: Shares | None) -> SolvedF
     """
     anneals = field.per_class < FEW_LABELS and not field.columns.are_shared
     stiff_schedules: list[Schedule] = ["stiff", "annealed"] if anneals else ["stiff"]
-    attempts = [(each, schedule) for each in (shares, majority) if each for schedule in stiff_schedules]
+    readings = [shares]
+    # So few labels can claim very unequal regions of equal clusters.
+    if anneals and not (shares.given or shares.has_majority) and np.ptp(np.log(shares.of_class)) > np.log(2):
+        readings.append(Shares(np.where(field.counts > 0, 1 / np.count_nonzero(field.counts), 1e-9)))
+    attempts = [(each, schedule) for each in (*readings, majority) if each for schedule in stiff_schedules]
     supple, *stiff_ones = spread_over(lambda how: _solve(field, *how), [(shares, "supple"), *attempts])
-    stiff = _tightest(stiff_ones[: len(stiff_schedules)])
-    if (
-        majority
-        and (large := _tightest(stiff_ones[len(stiff_schedules) :])).found_gaps
-        and large.cut <= stiff.cut
-    ):
-        return large
+    stiff = _tightest([each for each in stiff_ones if each.shares is not majority])
+    if majority:
+        large = _tightest([each for each in stiff_ones if each.shares is majority])
+        if large.found_gaps and large.cut <= stiff.cut:
+            return large
 
     gain, doubt = (
         stiff.handicap * stiff.leakage / (supple.leakage + 1e-9),
