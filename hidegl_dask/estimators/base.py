@@ -65,6 +65,9 @@ class Estimator(ABC):
     ) -> Self:
         """Build the graph over the rows of `X` and, given labels `y`, a class for each.
 
+        `X` is an array, data frame, xarray cube or AnnData, or the path or URL of one. `y` maps rows or ids
+        to classes; it may also be an array with -1 for no label, a table, or the name of a column of `X`.
+        Wrap either in a `Source` to say how it is read.
         `examples` is a pair (features, classes) of labelled rows that are not in `X`, such as the embeddings
         of the classes' names or an annotated reference. They serve with or without `y`, which overrules them.
         `checkpoint` is a path where the run saves its anchors, its graph and at last the model. The same
@@ -127,6 +130,7 @@ class Estimator(ABC):
     ) -> None:
         """Save the model with its row cache, for `load`.
 
+        An existing model is refused unless `overwrite`. `storage_options` go to fsspec, for a URL.
         With `if_unchanged`, it replaces only the model that this one was loaded from or last saved as, and
         so never undoes what another run has saved meanwhile.
         """
@@ -139,10 +143,12 @@ class Estimator(ABC):
 
     @property
     def has_labels(self) -> bool:
+        """Whether `fit` or `relabel` has been given labels or examples."""
         return self._state is not None and self._state.solution is not None
 
     @property
     def classes_(self) -> np.ndarray:
+        """The classes, sorted."""
         return self._fitted.solved.classes
 
     @property
@@ -192,10 +198,12 @@ class Estimator(ABC):
 
     @property
     def n_features_in_(self) -> int:
+        """How many features `predict` expects."""
         return self._fitted.structure.origin.n_features
 
     @property
     def feature_names_in_(self) -> np.ndarray:
+        """Their names, by which `predict` lines them up."""
         if (names := self._fitted.structure.origin.feature_names) is None:
             raise AttributeError("The features had no names.")
         return np.array(names, dtype=object)
@@ -214,6 +222,7 @@ class Estimator(ABC):
         """
         return self._fitted.results.frame()
 
+    @with_progress("writing")
     def write(
         self,
         path: Any,
@@ -227,6 +236,7 @@ class Estimator(ABC):
         """Write the result for the fitted rows, or for new rows `X`, as .zarr, .parquet, .csv or .tif.
 
         A row under `min_confidence` gets no class. `runners_up` adds that many next-best classes.
+        An existing result is refused unless `overwrite`. `storage_options` go to fsspec, for a URL.
         """
         require_below(1 + 1e-12, min_confidence=min_confidence)
         require_count(0, runners_up=runners_up)
