@@ -20,6 +20,7 @@ FALSE_ALARM = 0.2
 
 _MOST_LABELS = 3000
 _FEWEST_OTHERS = 6
+_SUSPECTS = 4
 _IN_PATCHES = 0.2
 _NO_LABEL = -48
 
@@ -90,22 +91,24 @@ def _majority(field: Field, labelled: LabelledRows, regions: np.ndarray) -> tupl
     Among equal classes those labels would be spread over the rows, so that their ranks were Beta distributed.
     """
     n_classes, weights = labelled.n_classes, field.weights
-    # Only the largest regions can be that of such a class. A stray label amid it may reach it as well.
-    suspects = np.argsort(-regions, kind="stable")[:3]
-    columns = field.columns.of_class[suspects]
-    reach = field.reach[:, columns] * (field.columns.classes[:, columns] == suspects)
-    # The nearer rows, smoothed, fill the group that a class lies in.
-    cores = (_passed(reach, weights) < 0.4).astype(np.float32)
-    passed = _passed(smooth(field.cloud.diffusion_map, cores, 4 * SHORT_TIME), weights)
     firsts = np.unique(labelled.clumps, return_index=True)[1]
-    for code, places in zip(suspects.tolist(), passed[labelled.nearest[firsts]].T, strict=True):
-        if len(others := np.sort(places[labelled.codes[firsts] != code])) >= _FEWEST_OTHERS:
-            ranks = np.arange(1, len(others) // 3 + 2)
-            by_chance = betaincinv(ranks, len(others) + 1 - ranks, [[1 - FALSE_ALARM / n_classes], [0.5]])
-            bounds, estimates = (others[ranks - 1] - by_chance) / (1 - by_chance)
-            if bounds.max() > 1.5 / n_classes and (share := estimates[bounds.argmax()]) > 0.5:
-                return code, float(share)
-    return None
+    anchors, codes = labelled.nearest[firsts], labelled.codes[firsts]
+    suspects = np.argsort(-regions, kind="stable")[:_SUSPECTS]
+    columns, is_other = field.columns.of_class[suspects], codes[:, None] != suspects
+    passed = _passed(field.reach[:, columns] * (field.columns.classes[:, columns] == suspects), weights)
+    # A stray label beside the large class reaches it as well, but meets other labels sooner.
+    best = np.argmax((passed[anchors] * is_other).sum(axis=0) / np.maximum(is_other.sum(axis=0), 1))
+    if is_other[:, best].sum() < _FEWEST_OTHERS:
+        return None
+
+    # The nearer rows, smoothed, fill the group that the class lies in.
+    group = smooth(field.cloud.diffusion_map, (passed[:, [best]] < 0.4).astype(np.float32), 4 * SHORT_TIME)
+    others = np.sort(_passed(group, weights)[anchors[is_other[:, best]], 0])
+    ranks = np.arange(1, len(others) // 3 + 2)
+    by_chance = betaincinv(ranks, len(others) + 1 - ranks, [[1 - FALSE_ALARM / n_classes], [0.5]])
+    bounds, estimates = (others[ranks - 1] - by_chance) / (1 - by_chance)
+    share = float(estimates[bounds.argmax()])
+    return (int(suspects[best]), share) if bounds.max() > 1.5 / n_classes and share > 0.5 else None
 
 
 def _central(field: Field, labelled: LabelledRows) -> tuple[int, float] | None:

@@ -55,8 +55,8 @@ def best_field(field: Field, shares: Shares, majority: Shares | None) -> SolvedF
     stiff = _tightest([each for each in stiff_ones if each.shares is not majority])
     if majority:
         large = _tightest([each for each in stiff_ones if each.shares is majority])
-        if large.found_gaps and large.cut <= stiff.cut:
-            return large
+        if large.found_gaps and (large.cut <= stiff.cut or stiff.shares.of_class.max() > 0.5):
+            return min(large, stiff, key=lambda each: each.cut)
 
     gain, doubt = (
         stiff.handicap * stiff.leakage / (supple.leakage + 1e-9),
@@ -86,7 +86,9 @@ def _cuts(graph: Graph, classes: np.ndarray, present: np.ndarray) -> tuple[float
 
 def _solve(field: Field, shares: Shares, schedule: Schedule) -> SolvedField:
     odds = field.solve(shares, schedule)
-    leak, cut = _cuts(field.cloud.graph, field.columns.best(odds), field.counts > 0)
+    # A handful of rows leak wherever their border lies.
+    is_sizeable = shares.of_class > 0.2 * np.median(shares.of_class[field.counts > 0])
+    leak, cut = _cuts(field.cloud.graph, field.columns.best(odds), is_sizeable)
     return SolvedField(shares, schedule, odds, leak, cut, leak <= GAPLESS * field.cloud.dimension)
 
 
