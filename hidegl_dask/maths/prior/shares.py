@@ -13,7 +13,7 @@ REGION_NOISE = 0.35
 """The variance of the logarithm of a region's size among equal classes, at one label per class."""
 UNDERSTATEMENT = 1.3
 """Errors move rows from large classes to small ones, so regions understate real differences by this power."""
-ESTIMATED = (0.6, 0.8)
+ESTIMATED = (0.6, 0.85)
 """How much of the estimated shares is put into the log-odds, and how much of the labels' is taken out."""
 FALSE_ALARM = 0.2
 """The level of the test for a class that holds most of the rows."""
