@@ -10,6 +10,7 @@ The partition, the account and other settings of your site come from dask-jobque
 import argparse
 import socket
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import dask.config
 from distributed import Client
@@ -49,7 +50,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
     return parser.parse_known_args()
 
 
-def slurm_cluster(options: argparse.Namespace) -> SLURMCluster:
+def slurm_cluster(options: argparse.Namespace, keys: str) -> SLURMCluster:
     host = {} if options.interface else {"host": socket.gethostname()}
     return SLURMCluster(
         job_name="hidegl",
@@ -60,7 +61,7 @@ def slurm_cluster(options: argparse.Namespace) -> SLURMCluster:
         interface=options.interface,
         # A new key, in files that only this user can read, so that nobody else can send work.
         security=True,
-        shared_temp_directory=str(Path.cwd()),
+        shared_temp_directory=keys,
         scheduler_options={"dashboard": False, "dashboard_address": "127.0.0.1:0", **host},
         job_script_prologue=[
             *dask.config.get("jobqueue.slurm.job-script-prologue"),
@@ -83,7 +84,8 @@ if __name__ == "__main__":
     options, label_arguments = parse_arguments()
     with (
         dask.config.set(SETTINGS),
-        slurm_cluster(options) as cluster,
+        TemporaryDirectory(prefix=".hidegl-keys-", dir=Path.cwd()) as keys,
+        slurm_cluster(options, keys) as cluster,
         Client(cluster),
     ):
         # Between two passes the cluster is briefly idle, which is no reason to go back into the queue.

@@ -35,7 +35,7 @@ def choose_metric(sample: Matrix) -> str:
 
 def _are_embeddings(rows: np.ndarray) -> bool:
     rows = np.nan_to_num(rows)
-    is_signed = rows.min() < 0
+    is_signed = np.median(rows.min(axis=1)) < 0
     # Among flags or tallies a row of zeros is an ordinary row, and it has no direction.
     may_be_zero = not is_signed and np.count_nonzero(rows, axis=1).min() < EMBEDDING_DIMENSIONS
     if rows.shape[1] < EMBEDDING_COLUMNS * (1 if is_signed else 2) or may_be_zero:
@@ -58,5 +58,6 @@ def _width(ordered: np.ndarray) -> float:
     if len(ordered) < 2:
         return 0
     quarter = max(len(ordered) // 4, min(len(ordered) - 1, 8))
+    tame = ordered[len(ordered) // 50 : len(ordered) - len(ordered) // 50]
     with np.errstate(over="ignore"):
-        return float((ordered[quarter:] - ordered[:-quarter]).min() or (ordered[-1] - ordered[0]) / 4)
+        return float((ordered[quarter:] - ordered[:-quarter]).min() or (tame[-1] - tame[0]) / 4)
