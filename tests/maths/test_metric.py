@@ -53,6 +53,6 @@ def test_the_choice_is_shown_and_the_published_variants_make_none():
 @pytest.mark.parametrize("name", ["a few pixels", "pixels", "embeddings", "wine", "signal among noise"])
 def test_a_few_wild_rows_do_not_change_the_choice(name):
     rows, metric = CASES[name]
-    rows = rows[:400].astype(float)
+    rows = rows[np.random.default_rng(0).permutation(len(rows))[:400]].astype(float)
     rows[::100] = 1e6 * np.random.default_rng(1).normal(size=rows[::100].shape)
     assert choose_metric(rows) == metric
