@@ -74,7 +74,7 @@ def test_copies_of_a_labelled_row_are_held_out_together():
     rng = np.random.default_rng(0)
     points = np.r_[X, np.repeat(X[:40], 5, axis=0) + rng.normal(0, 0.01, (200, 64))]
     meaningless = dict(zip(range(900, 1100), np.repeat(np.arange(40) % 4, 5), strict=True))
-    result = HiDeGL().fit(points, meaningless).evaluate()
+    result = HiDeGL(metric="cosine").fit(points, meaningless).evaluate()
     assert max(result.accuracy, result.baselines["nearest labelled row"].accuracy) < 0.5
     assert np.ptp(result.interval) > 0.2
 
