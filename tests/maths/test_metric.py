@@ -11,6 +11,7 @@ rng = np.random.default_rng(0)
 EMBEDDINGS = rng.normal(size=(600, 128)) * rng.uniform(0.5, 2, (600, 1)) + rng.normal(size=128)
 COUNTS = rng.poisson(rng.gamma(0.3, 2, 300), (600, 300))
 FAR_BLOBS = rng.normal(size=(600, 30)) + np.outer(np.arange(600) < 300, 1000 * np.eye(30)[0])
+NOISY_PIXELS = load_digits().data[:1100] + rng.normal(0, 0.01, (1100, 64)) * (np.arange(1100) >= 900)[:, None]
 
 CASES = {
     "embeddings": (EMBEDDINGS, "cosine"),
@@ -19,6 +20,7 @@ CASES = {
     "activations": (np.maximum(EMBEDDINGS, 0) * 20, "cosine"),
     "pixels": (load_digits().data.repeat(4, axis=1), "cosine"),
     "a few pixels": (load_digits().data, "euclidean"),
+    "dead pixels with noise": (NOISY_PIXELS, "euclidean"),
     "counts": (COUNTS, "counts"),
     "sparse counts": (csr_array(COUNTS.astype(np.float32)), "counts"),
     "logarithms of counts": (np.log1p(COUNTS), "euclidean"),

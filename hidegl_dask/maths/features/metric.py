@@ -57,6 +57,9 @@ def _width(ordered: np.ndarray) -> float:
     """That of the densest quarter, which a gap between classes does not widen. Or a quarter of the range."""
     if len(ordered) < 2:
         return 0
+    # A column that is often exactly zero, and otherwise no whole number, may be dead but for noise.
+    if np.mean(ordered == 0) > 0.1 and (ordered != ordered.round()).any():
+        return 0
     quarter = max(len(ordered) // 4, min(len(ordered) - 1, 8))
     tame = ordered[len(ordered) // 50 : len(ordered) - len(ordered) // 50]
     with np.errstate(over="ignore"):
