@@ -42,13 +42,18 @@ def unpickled(folder, name):
     return pickle.loads((folder / f"{name}.pickle").read_bytes())
 
 
+def in_a_new_process(folder, name, printed="it"):
+    script = f"import pickle; it = pickle.load(open('{name}.pickle', 'rb')); print({printed})"
+    return subprocess.check_output([sys.executable, "-c", script], cwd=folder, text=True)
+
+
 @pytest.mark.parametrize("name", ["default", "dense"])
 def test_a_stored_model_gives_its_stored_result(folder, name):
     model, result = load(folder / f"{name}-model.zarr"), xr.open_zarr(folder / f"{name}-result.zarr")
     expected = result["class"].values[result["label"].values]
     np.testing.assert_array_equal(model.transduction_, expected)
-    np.testing.assert_allclose(model.confidence_, result["confidence"], atol=0.2)
-    np.testing.assert_array_equal(model.novelty_ > 0.5, result["novelty"] > 0.5)
+    np.testing.assert_allclose(model.confidence_, result["confidence"], atol=1e-4)
+    np.testing.assert_allclose(model.novelty_, result["novelty"], atol=1e-4)
     np.testing.assert_array_equal(model.predict(folder / "features.csv"), expected)
 
 
@@ -80,10 +85,17 @@ def test_anchors_of_an_old_checkpoint_can_place_rows(lacks):
 
 def test_the_pickles_of_a_release_open_in_a_new_process(release):
     for first in ("default", "baseline"):
-        script = f"import pickle; print(*pickle.load(open('{first}.pickle', 'rb')).classes_)"
-        assert (
-            subprocess.check_output([sys.executable, "-c", script], cwd=release, text=True) == "ant bee cat\n"
-        )
+        assert in_a_new_process(release, first, "*it.classes_") == "ant bee cat\n"
+    assert in_a_new_process(release, "summary").startswith("90 rows, 9 labels")
+
+
+def test_an_old_source_and_evaluation_open_in_a_new_process(tmp_path):
+    shutil.unpack_archive(STORED / "pickles-0.2.0.zip", tmp_path)
+    assert in_a_new_process(tmp_path, "source") == "Source('features.csv', columns=['a', 'b'])\n"
+    then, now = (tmp_path / "evaluation.txt").read_text(), in_a_new_process(tmp_path, "evaluation")
+    scores = re.compile(r"^([a-z ]+?) {3,}([\d.]+)% \(.*?\) +([\d.]+)% \(", re.MULTILINE)
+    assert scores.findall(now) == scores.findall(then) != []
+    assert now.splitlines()[-1] == then.splitlines()[-1]
 
 
 @pytest.mark.parametrize("name", ["default", "published", "anchor-graph", "baseline"])
@@ -128,4 +140,4 @@ def test_a_stored_result_is_known_as_ours(folder):
     model = load(folder / "default-model.zarr")
     for name in ("result.parquet", "default-result.zarr"):
         model.write(folder / name, overwrite=True)
-    pd.testing.assert_frame_equal(pd.read_parquet(folder / "result.parquet"), before, atol=0.3)
+    pd.testing.assert_frame_equal(pd.read_parquet(folder / "result.parquet"), before, atol=1e-4)

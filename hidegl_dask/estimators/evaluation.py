@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from hidegl_dask.estimators.migrations import upgrade_evaluation
 from hidegl_dask.maths.trust.scoring import Score
 from hidegl_dask.maths.trust.survey import Estimate
 from hidegl_dask.terminal import aligned, printable
@@ -119,6 +120,9 @@ class Evaluation(Score):
             else ["\n".join(self.verdict()), *map(aligned, (self.overall(), self.by_class()))]
         )
         return "\n\n".join([*parts, *map(printable, self.notes)])
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(upgrade_evaluation(attributes))
 
     def _frame(self, columns: dict[str, np.ndarray]) -> Any:
         return data_frame(columns, self.classes, "class")

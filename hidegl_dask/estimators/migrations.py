@@ -1,4 +1,4 @@
-"""What earlier releases stored, brought to the present form. No other module knows an old name.
+"""What earlier releases stored, brought to the present form. Only `reading` knows another old name.
 
 Format 1 has no offsets. With zeros in their place each row stands at Z·C, and gets the class that it had.
 Format 2 took its keys from the dataclasses of release 0.2.0, whose pickles hold those dataclasses themselves.
@@ -18,13 +18,15 @@ from hidegl_dask.estimators.state import Origin, Structure
 from hidegl_dask.maths.anchoring.offsets import spread_of
 from hidegl_dask.maths.inference.scores import Scores, anchor_classes
 from hidegl_dask.maths.trust.groups import Seeds
-from hidegl_dask.maths.trust.novelty import Novelty, measure_novelty
+from hidegl_dask.maths.trust.novelty import NOVEL, measure_novelty
+from hidegl_dask.maths.trust.scoring import Census, Score
+from hidegl_dask.maths.trust.survey import Sample
 from hidegl_dask.passes.classifying import Tally
 from hidegl_dask.reading import Features, FeatureSchema, RowIndex
 from hidegl_dask.reading.features.schema import Axis
 from hidegl_dask.storage.location import Snapshot, Zipped
 from hidegl_dask.storage.row_index import Grid, as_ids
-from hidegl_dask.storage.source import Source, as_tuple
+from hidegl_dask.storage.source import as_tuple
 
 _PICKLED_PARTS = {
     "estimators.fitted": "Origin Structure Inference Answer",
@@ -46,9 +48,9 @@ _PICKLED_AND_MOVED: dict[str, list[Any]] = {
     "passes.judging": [Tally],
     "reading.ids": [as_ids],
     "reading.index": [RowIndex, Grid],
-    "reading.source": [Source],
 }
 _OLD_AXIS = "features of 0.2.0"
+_OLD_CUTOFF = 0.45
 _OLD_STAMPS = ("size", "mtime", "ETag", "etag", "LastModified", "last_modified", "generation")
 
 
@@ -92,6 +94,23 @@ def upgrade_pickle(attributes: Record) -> Record:
     return kept
 
 
+def upgrade_evaluation(attributes: Record) -> Record:
+    """The attributes of a pickled `Evaluation`. Release 0.2.0 weighed all the scored rows alike."""
+    if "sample" in attributes:
+        return attributes
+    classes, truth = attributes["classes"], attributes["truth"]
+    if (attributes["predicted"] < 0).any():  # A row with no prediction counted as wrong.
+        classes = np.array([*classes.tolist(), None], object)
+    sample, census = Sample.of(np.arange(len(truth))), Census(np.zeros(len(classes)))
+
+    def score(predicted: np.ndarray) -> Score:
+        return Score(classes, truth, predicted % len(classes), sample, census)
+
+    baselines = {name: score(each.predicted) for name, each in attributes["baselines"].items()}
+    unknown = np.full(len(classes), np.nan)
+    return attributes | vars(score(attributes["predicted"])) | {"baselines": baselines, "sizes": unknown}
+
+
 def has_old_fingerprint(origin: Origin, features: Features, sizes: tuple[int, ...] | None = None) -> bool:
     """Whether these are the features, in blocks of `sizes`, that release 0.2.0 built a model from.
 
@@ -123,7 +142,7 @@ def has_old_fingerprint(origin: Origin, features: Features, sizes: tuple[int, ..
 
 
 def accept_old_pickles() -> None:
-    """Let `pickle.load` find the names of release 0.2.0. It imports an estimator before any of its parts."""
+    """Let `pickle.load` find the names of release 0.2.0. It imports a class's module before its parts."""
     for module, names in _PICKLED_PARTS.items():
         for name in names.split():
             vars(_module(module)).setdefault(name, SimpleNamespace)
@@ -137,16 +156,23 @@ def _state(structure: Record, answer: Record | None) -> Record:
         Structure,
         {"origin": _origin(structure["origin"]), "projection": structure["projection"], "graph": graph},
     )
-    solution = answer and answer | answer["inference"] | {"novelty": to_record(_novelty(built, answer))}
-    return {"structure": to_record(built), "solution": solution}
+    return {"structure": to_record(built), "solution": answer and _solution(built, answer)}
 
 
-def _novelty(structure: Structure, answer: Record) -> Novelty:
-    """With the groups that have no label. A pickle has no rows, but a labelled anchor has no isolation."""
+def _solution(structure: Structure, answer: Record) -> Record:
+    """Rows keep the confidence and novelty that they had, but for those in a group with no label."""
+    found = _neglect(structure, answer)
+    novelty = answer["novelty"] | {"neglect": np.where(found > NOVEL, found, answer["novelty"]["remoteness"])}
+    calibration = answer["calibration"] | {"cutoff": _OLD_CUTOFF}
+    return answer | answer["inference"] | {"novelty": novelty, "calibration": calibration}
+
+
+def _neglect(structure: Structure, answer: Record) -> np.ndarray:
+    """A pickle has no rows to find the labels by, but a labelled anchor has no isolation."""
     graph, anchors = structure.graph, np.flatnonzero(answer["novelty"]["isolation"] == 0)
     given = anchor_classes(graph, from_record(Scores, answer["inference"]["scores"]))
     seeds = Seeds(anchors, given[anchors], np.bincount(answer["known"]["codes"]))
-    return measure_novelty(graph, structure.diffusion_map.walk, structure.hierarchies, given, seeds)
+    return measure_novelty(graph, structure.diffusion_map.walk, structure.hierarchies, given, seeds).neglect
 
 
 def _origin(origin: Record) -> Record:

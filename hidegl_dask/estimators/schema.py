@@ -65,7 +65,7 @@ KEYS: dict[type, str] = {
     Known: "rows codes clumps",
     Scores: "numerator denominator residual passes slopes columns",
     Columns: "of_class classes",
-    Calibration: "sharpness trust relative accuracy",
+    Calibration: "sharpness trust relative accuracy cutoff",
     Estimate: "value low high",
     HeldOut: "predicted support",
     Novelty: "distance_limit discarded_limit isolation neglect",

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hidegl_dask.estimators.groups import Group, unlabelled_groups
+from hidegl_dask.estimators.migrations import accept_old_pickles
 from hidegl_dask.estimators.state import State
 from hidegl_dask.passes.classifying import Tally
 from hidegl_dask.reading import Features
@@ -13,6 +14,8 @@ from hidegl_dask.terminal import printable, shown
 
 _CLASSES_SHOWN = 12
 _GROUPS_SHOWN = 3
+
+accept_old_pickles()
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,5 +1,7 @@
 """Users' features and labels, in whatever form they have them, as blocks of rows and an index."""
 
+import sys
+
 from hidegl_dask.reading.features import open_features, read_columns
 from hidegl_dask.reading.features.blocks import Features
 from hidegl_dask.reading.features.schema import FeatureSchema
@@ -19,3 +21,6 @@ __all__ = [
     "read_columns",
     "read_labels",
 ]
+
+# Where a pickle made by release 0.2.0 looks for it.
+sys.modules[f"{__name__}.source"] = sys.modules[Source.__module__]

@@ -3,11 +3,12 @@
 import os
 import pickle
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from hidegl_dask import AnchorGraph, HiDeGL
+from hidegl_dask import AnchorGraph, HiDeGL, Source
 from hidegl_dask.baselines import LGC
 
 os.chdir(sys.argv[1])
@@ -31,6 +32,9 @@ pd.DataFrame({name: np.asarray(model.predict("features.csv")) for name, model in
 objects["no-labels"] = HiDeGL(n_anchors=10).fit("features.csv")
 objects["unfitted"] = HiDeGL(n_anchors=7)
 objects["suggestions"] = objects["default"].suggest(3)
+objects["source"] = Source("features.csv", columns=["a", "b"])
+objects["evaluation"] = HiDeGL(n_anchors=30).fit("features.csv", labels | {9: "dog"}).evaluate()
+Path("evaluation.txt").write_text(str(objects["evaluation"]))
 objects["summary"] = objects["default"].summary()
 for name, stored in objects.items():
     with open(f"{name}.pickle", "wb") as file:  # noqa: PTH123

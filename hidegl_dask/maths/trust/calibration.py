@@ -23,6 +23,8 @@ class Calibration:
     """Whether scores are first divided by their range, since they fade with the distance from the labels."""
     accuracy: Estimate | None = None
     """Of the result on the unlabelled rows, where the solve held labels out to estimate it."""
+    cutoff: float | None = None
+    """Only in a model of format 1 or 2: the novelty at which its trust is halved, in place of the cap."""
 
     def probabilities(
         self, scores: np.ndarray, novelty: np.ndarray, n_classes: int
@@ -38,6 +40,8 @@ class Calibration:
             (1 - novelty**2 * (3 - 2 * novelty)) * (1 - even) / np.maximum(best - even, np.float32(1e-6))
         )
         trust = np.clip(ceiling, _LEAST_TRUST, self.trust, dtype=np.float32)
+        if self.cutoff:
+            trust = self.trust * (_LEAST_TRUST + (1 - _LEAST_TRUST) / (1 + (novelty / self.cutoff) ** 12))
         rest = (1 - trust) * even
         chances *= (trust * best)[:, None]
         chances += rest[:, None]
