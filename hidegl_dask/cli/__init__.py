@@ -18,6 +18,8 @@ class _Commands(click.Group):
         """What the user can mend is reported without a traceback."""
         try:
             return super().invoke(context)
+        except BrokenPipeError:  # as with `| head`, which click ends quietly
+            raise
         except (InputError, ClusterError, OSError) as error:
             raise click.ClickException("\n".join(map(printable, str(error).split("\n")))) from error
 

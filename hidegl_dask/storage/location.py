@@ -18,6 +18,9 @@ from hidegl_dask.errors import InputError
 T = TypeVar("T")
 
 RETRY_PAUSES = (0.2, 0.6, 1.8)
+_S3 = ("s3://", "s3a://")
+# Otherwise s3fs asks for each object's size before it reads it, and lists the folder for one that is missing.
+_S3_OPTIONS = {"max_concurrency": 1}
 # How zips, object stores and web servers say that a file has changed, from the surest down.
 _VERSIONS = ("CRC", "ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "Last-Modified")
 # In Azure's URLs, a name before the @ is the container, and no secret.
@@ -41,7 +44,8 @@ class Location:
         # Workers have other working folders, and a link must compare equal to its target.
         self.url = os.path.realpath(Path(url).expanduser()) if self.is_local else url.rstrip("/")
         self.name = PurePosixPath(without_credentials(url)).name
-        self._options = {} if self.is_local else {"use_listings_cache": False, **(storage_options or {})}
+        defaults = {"use_listings_cache": False, **(_S3_OPTIONS if url.startswith(_S3) else {})}
+        self._options = {} if self.is_local else {**defaults, **(storage_options or {})}
 
     def __repr__(self) -> str:
         return without_credentials(self.url)
@@ -170,7 +174,7 @@ class Location:
     def _explain(self, error: Exception) -> str:
         if isinstance(error, FileNotFoundError):
             return "it is missing, or a worker cannot see it. Every worker must reach it at this same path."
-        if isinstance(error, ImportError) and self.url.startswith(("s3://", "s3a://")):
+        if isinstance(error, ImportError) and self.url.startswith(_S3):
             return "S3 needs s3fs. Install it with: pip install 'hidegl-dask[s3]'"
         text = without_credentials(" ".join(str(error).split()) or type(error).__name__)
         for secret in _secrets(self._options):
