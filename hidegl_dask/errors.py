@@ -6,4 +6,4 @@ class InputError(ValueError):
 
 
 class ClusterError(RuntimeError):
-    """The cluster cannot run this job."""
+    """The cluster cannot run this job: it is lost, or lacks workers, memory or this version."""

@@ -1,9 +1,15 @@
 """The manual's samples run, and its links lead somewhere."""
 
+import inspect
 import re
 from pathlib import Path
 
+import click
 import pytest
+
+import hidegl_dask
+from hidegl_dask import baselines
+from hidegl_dask.cli import main
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -33,3 +39,34 @@ def test_ci_runs_the_readmes_commands():
     commands = re.findall(r"^python3 -m venv .*", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE)
     assert len(commands) == 2
     assert set(commands) <= set((ROOT / ".ci/run").read_text().splitlines())
+
+
+def public_callables():
+    """Each class and function that the package exports, and each method and property that we wrote."""
+    for module in (hidegl_dask, baselines):
+        for export in (getattr(module, name) for name in module.__all__):
+            yield export
+            for name, member in inspect.getmembers(export) if inspect.isclass(export) else ():
+                member = getattr(member, "fget", member)
+                if not name.startswith("_") and getattr(member, "__module__", "").startswith("hidegl_dask"):
+                    yield member
+
+
+def test_docstrings_name_every_parameter():
+    lacking = {}
+    for public in public_callables():
+        is_error = inspect.isclass(public) and issubclass(public, Exception)
+        parameters = () if is_error else inspect.signature(public).parameters
+        words = {"self", *re.findall(r"\w+", inspect.getdoc(public) or "")}
+        if missing := [name for name in parameters if name not in words] or not inspect.getdoc(public):
+            lacking[public.__qualname__] = missing
+    assert lacking == {}
+
+
+@pytest.mark.parametrize("command", main.commands.values(), ids=lambda command: command.name)
+def test_help_explains_every_option_and_argument(command):
+    for parameter in command.params:
+        if isinstance(parameter, click.Option):
+            assert parameter.help, parameter.name
+        else:
+            assert parameter.human_readable_name in command.help

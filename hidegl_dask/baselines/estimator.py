@@ -36,7 +36,7 @@ class Baseline(ClassifierMixin, BaseEstimator, ABC):
     n_components: Rank
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Give every row of `X` a class. With no `y`, only prepare for `relabel`."""
+        """Give every row of `X` a class. Both take the forms of `HiDeGL.fit`. `y` may wait for `relabel`."""
         self._check_settings()
         features = open_features(X, y)
         self._refuse_past(self._max_rows(), features.index.n_rows, "rows")
@@ -55,21 +55,22 @@ class Baseline(ClassifierMixin, BaseEstimator, ABC):
         return self if labels is None else self._classify(labels)
 
     def relabel(self, y: Any) -> Self:
-        """Replace all the labels, keeping the graph."""
+        """Replace all the labels with `y`, keeping the graph."""
         check_is_fitted(self)
         return self._classify(self._read_labels(y, self._index))
 
     def predict(self, X: Any) -> Any:
+        """A class for each new row of `X`."""
         features = self._open_new(X)
         return features.index.wrap(self._classes_of(self._distributions_of(features)))
 
     def predict_proba(self, X: Any) -> Any:
-        """Scores scaled to sum to 1, in the order of `classes_`. They are not calibrated."""
+        """For the new rows of `X`, uncalibrated scores that sum to 1, in the order of `classes_`."""
         features = self._open_new(X)
         return features.index.wrap(self._distributions_of(features), self.classes_)
 
     def score(self, X: Any, y: Any) -> float:
-        """The share of the rows labelled in `y` that are predicted right."""
+        """The share of the rows of `X` labelled in `y` that are predicted right."""
         features = self._open_new(X)
         truth = read_labels(y, features.index, min_classes=1, known=self.classes_)
         distributions = self._distributions_of(features)[truth.rows]

@@ -1,7 +1,4 @@
-"""The estimators that pair a graph over all rows with a way to spread labels on it.
-
-`graph` is "neighbors", "rbf", "lle", or a graph from `graphs.py` with settings of its own.
-"""
+"""The estimators that pair a graph over all rows with a way to spread labels on it."""
 
 import numpy as np
 from scipy import sparse
@@ -33,14 +30,27 @@ class GraphMethod(Baseline):
 
 
 class LabelPropagation(GraphMethod):
-    """The harmonic solution: labelled rows are clamped, and every other row is its neighbours' mean."""
+    """The harmonic solution: labelled rows are clamped, and every other row is its neighbours' mean.
+
+    Parameters
+    ----------
+    graph : "neighbors", "rbf", "lle", a graph with settings such as `NeighborGraph(20)`, or any function
+        from the rows to their symmetric weights.
+    metric, n_components : as for `HiDeGL`.
+    """
 
     def _scores(self, targets: np.ndarray) -> np.ndarray:
         return harmonic_scores(self.weights_, targets)
 
 
 class LGC(GraphMethod):
-    """Local and global consistency: F = μ((1+μ)I - D^-1/2 W D^-1/2)⁻¹Y, with μ the `fidelity`."""
+    """Local and global consistency: F = μ((1+μ)I - D^-1/2 W D^-1/2)⁻¹Y.
+
+    Parameters
+    ----------
+    fidelity : μ, above 0. The smaller it is, the further labels spread.
+    graph, metric, n_components : as for `LabelPropagation`.
+    """
 
     def __init__(
         self,
@@ -62,7 +72,13 @@ class LGC(GraphMethod):
 
 
 class GraphRegularization(GraphMethod):
-    """Squared loss on the labelled rows plus λ·trace(FᵀLF), with λ the `smoothness`. Labels can change."""
+    """Squared loss on the labelled rows plus λ·trace(FᵀLF). Labels can change.
+
+    Parameters
+    ----------
+    smoothness : λ, above 0, the weight of the graph against the labels.
+    graph, metric, n_components : as for `LabelPropagation`.
+    """
 
     def __init__(
         self,
@@ -84,10 +100,14 @@ class GraphRegularization(GraphMethod):
 
 
 class TotalVariation(GraphMethod):
-    """Graph total variation, weighted by `smoothness`, plus a region force.
+    """Graph total variation, plus a force that draws each row to the classes of labelled rows near it.
 
-    The force draws each row to the classes of the labelled rows within `steps` edges of it. With very few
-    labels the exact minimum gives nearly all rows to one class, so the solver stops after `n_iter` steps.
+    Parameters
+    ----------
+    steps : how many edges away that force reaches.
+    smoothness : the weight of the total variation against the force.
+    n_iter : the solver's steps. With very few labels the exact minimum gives nearly all rows to one class.
+    graph, metric, n_components : as for `LabelPropagation`.
     """
 
     def __init__(

@@ -18,7 +18,7 @@ Graph = Callable[[np.ndarray], Matrix]
 
 @dataclass(frozen=True)
 class NeighborGraph:
-    """Join each row to its nearest rows with weight exp(-4 d² / d_last²), averaged over both directions."""
+    """Join each row to its `n_neighbors` nearest with weight exp(-4 d² / d_last²), averaged both ways."""
 
     n_neighbors: int = 10
 
@@ -33,7 +33,7 @@ class NeighborGraph:
 
 @dataclass(frozen=True)
 class LLEGraph:
-    """Weigh each row's nearest rows by the convex combination of them that rebuilds it best."""
+    """Weigh each row's `n_neighbors` nearest by the convex combination of them that rebuilds it best."""
 
     n_neighbors: int = 10
 

@@ -14,6 +14,8 @@ class PropagatingNearestNeighbor(Baseline):
 
     That is Prim's algorithm started from all the labelled rows at once. It only ever uses edges of the rows'
     minimum spanning tree, so the tree is built once and serves any labels.
+
+    `metric` and `n_components` are as for `HiDeGL`.
     """
 
     def __init__(self, *, metric: str = "euclidean", n_components: Rank = "auto") -> None:

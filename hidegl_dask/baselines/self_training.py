@@ -20,14 +20,15 @@ _DEFAULT = LogisticRegression(max_iter=1000, warm_start=True)
 
 
 class SelfTraining(Baseline):
-    """Self-training around any scikit-learn classifier; by default, logistic regression.
+    """Self-training around any scikit-learn `classifier`; by default, logistic regression.
 
     Each of at most `n_rounds` rounds adds, by `strategy`:
     - "confident": the `batch_size` most confident predictions, for good. None adds as many as are labelled.
     - "all": every prediction, in place of the last round's.
     - "weighted": likewise, but each weighted by its confidence.
 
-    A given classifier sees the features as they are, unless a `metric` asks for the usual projection.
+    A given classifier sees the features as they are, unless a `metric` is set. That and `n_components` are
+    as for `HiDeGL`.
     """
 
     def __init__(

@@ -11,7 +11,13 @@ from hidegl_dask.cli.running import running
 
 
 @click.command()
-@click.option("--labels-per-class", type=click.IntRange(1, 100), default=3, show_default=True)
+@click.option(
+    "--labels-per-class",
+    type=click.IntRange(1, 100),
+    default=3,
+    show_default=True,
+    help="How many images of each digit keep their label.",
+)
 @options.cluster
 def demo(labels_per_class: int, cluster: Options) -> None:
     """Label scikit-learn's handwritten digits from a few labels."""

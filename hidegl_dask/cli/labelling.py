@@ -59,7 +59,8 @@ def label(
     """Give a class to every row of FEATURES.
 
     FEATURES is a Zarr store, Parquet file or folder, .npy or CSV, by path or URL. LABELS is a table with
-    the columns `row` (from 0) or `id`, and `class`. Several tables are merged. --examples can stand in.
+    the columns `row` (from 0) or `id`, and `class`. Several tables are merged. With --examples, LABELS may be
+    left out.
 
     For an atlas, FEATURES is an .h5ad file or Zarr store, and LABELS may be atlas.h5ad/obs/COLUMN.
 
@@ -124,7 +125,11 @@ def predict(
     cluster: Options,
     overwrite: bool,
 ) -> None:
-    """Give a class to new rows, with a saved MODEL."""
+    """Give a class to the new rows in FEATURES, with a saved MODEL.
+
+    FEATURES takes any form that it does for `hidegl label`. It is read with the options of the fit, and its
+    columns, bands or genes are lined up by name.
+    """
     with running(cluster) as announce:
         from hidegl_dask.reading import Source
         from hidegl_dask.writing import check_target
@@ -146,7 +151,10 @@ def predict(
 def build(
     features: str, model_path: str, graph: Options, reading: Options, cluster: Options, overwrite: bool
 ) -> None:
-    """Build the graph alone, before there are labels.
+    """Build the graph over FEATURES before there are labels.
+
+    FEATURES takes any form that it does for `hidegl label`. Next, `hidegl suggest` chooses the first rows to
+    label.
 
     Options that are left out are those that --model was built with.
     """

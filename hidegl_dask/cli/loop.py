@@ -42,7 +42,7 @@ def _count(default: int) -> Callable:
 def suggest(
     model_path: str, count: int, output: str, show: tuple[str, ...], cluster: Options, overwrite: bool
 ) -> None:
-    """Choose the rows most worth labelling next.
+    """Choose the rows of a saved MODEL most worth labelling next.
 
     Fill in the table's `class` column, and give it to `hidegl label` along with the earlier labels.
     """
@@ -124,7 +124,11 @@ def evaluate(
     cluster: Options,
     overwrite: bool,
 ) -> None:
-    """Print the result's accuracy, baselines and suspect labels."""
+    """Print a saved MODEL's accuracy and suspect labels.
+
+    Without --test, the accuracy is estimated from the model's own labels. Simple supervised methods are
+    scored beside it.
+    """
     with running(cluster) as announce:
         from hidegl_dask.reading import Source
 

@@ -57,12 +57,19 @@ def _shares(_context: click.Context, _option: click.Parameter, text: str | None)
 
 reading = _group(
     "reading",
-    click.option("--key", help="The array to read from a Zarr group or AnnData store, such as obsm/X_pca."),
+    click.option(
+        "--key", help="The array to read from a Zarr group, NetCDF file or atlas, such as obsm/X_pca."
+    ),
     click.option(
         "--id-column", help="The column that names the rows, in the features and the labels.  [default: id]"
     ),
     click.option("--columns", callback=_names, metavar="A,B,...", help="The feature columns, or bands."),
-    click.option("--feature-dim", callback=_names, metavar="NAME", help="A cube's dimension of features."),
+    click.option(
+        "--feature-dim",
+        callback=_names,
+        metavar="NAME",
+        help="The dimension of an xarray cube that holds the features, such as band.",
+    ),
     click.option(
         "--nodata", type=float, metavar="VALUE", help="The value that stands for a missing feature."
     ),
@@ -93,21 +100,30 @@ graph = _group(
         type=click.Choice(["auto", "none"], case_sensitive=False),
         help="Whether the surroundings of a scene's pixel inform its class.  [default: auto]",
     ),
-    click.option("--variant", help="auto, L-accurate, L-approx, A-accurate or A-approx.  [default: auto]"),
-    click.option("--anchors", "n_anchors", callback=_count, metavar="K", help="How many.  [default: auto]"),
+    click.option(
+        "--variant",
+        help="Or one of the paper's: L-accurate, L-approx, A-accurate or A-approx.  [default: auto]",
+    ),
+    click.option(
+        "--anchors",
+        "n_anchors",
+        callback=_count,
+        metavar="K",
+        help="How many points stand for the rows. Fewer are faster, and less accurate.  [default: auto]",
+    ),
     click.option(
         "--components",
         "n_components",
         callback=_count,
         metavar="R",
-        help="PCA rank, or all.  [default: auto]",
+        help="How many principal components to keep, or all.  [default: auto]",
     ),
     click.option(
         "--neighbors",
         "n_neighbors",
         callback=_count,
         metavar="S",
-        help="Anchors per row, or all.  [default: auto]",
+        help="How many anchors each row is tied to, or all.  [default: auto]",
     ),
     click.option("--seed", "random_state", type=int, help="The random seed.  [default: 0]"),
 )
@@ -121,14 +137,20 @@ class_prior = click.option(
 
 columns = _group(
     "result",
-    click.option("--min-confidence", type=click.FloatRange(0, 1), help="Give no class to a row under this."),
+    click.option(
+        "--min-confidence",
+        type=click.FloatRange(0, 1),
+        help="Give no class to a row whose confidence is under this.",
+    ),
     click.option("--runners-up", type=click.IntRange(0), help="Also write this many next-best classes."),
 )
 
 cluster = _group(
     "cluster",
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler (an address or a file)."),
-    click.option("--workers", type=int, help="Start this many worker processes."),
+    click.option(
+        "--workers", type=int, help="Start this many worker processes.  [default: threads in this process]"
+    ),
     click.option("--memory-limit", metavar="SIZE", help="The memory of each worker, such as 4GiB."),
 )
 
@@ -140,7 +162,7 @@ output = click.option(
     help="The result: .zarr, .parquet, .csv, or .tif for a scene.",
 )
 overwrite = click.option(
-    "--overwrite", is_flag=True, help="Replace an earlier result, or a model that is stale."
+    "--overwrite", is_flag=True, help="Replace an earlier result, or a model of other features or settings."
 )
 show = click.option(
     "--show",

@@ -63,15 +63,20 @@ class Estimator(ABC):
     def fit(
         self, X: Any, y: Any = None, *, examples: Any = None, checkpoint: Any = None, overwrite: bool = False
     ) -> Self:
-        """Build the graph over the rows of `X` and, given labels `y`, a class for each.
+        """Build the graph over the rows of `X` and, given labels, a class for each. Return the model.
 
-        `X` is an array, data frame, xarray cube or AnnData, or the path or URL of one. `y` maps rows or ids
-        to classes; it may also be an array with -1 for no label, a table, or the name of a column of `X`.
-        Wrap either in a `Source` to say how it is read.
-        `examples` is a pair (features, classes) of labelled rows that are not in `X`, such as the embeddings
-        of the classes' names or an annotated reference. They serve with or without `y`, which overrules them.
-        `checkpoint` is a path where the run saves its anchors, its graph and at last the model. The same
-        call resumes from there. One of other features or settings is an error, unless `overwrite`.
+        Parameters
+        ----------
+        X : an array, sparse matrix, data frame, xarray cube or AnnData, or the path or URL of one.
+            Wrap it, or `y`, in a `Source` to say how it is read.
+        y : a mapping from row position or id to class, an array with -1 for no label, a table with the
+            columns `row` or `id` and `class`, the name of a column of `X`, or for a scene a GIS file. A list
+            of paths is merged. Without labels the graph is built alone, ready for `suggest` and `relabel`.
+        examples : a pair (features, classes) of labelled rows that are not in `X`, such as the embeddings of
+            the classes' names or an annotated reference. `y` overrules them.
+        checkpoint : a path where the run saves its anchors, its graph and at last the model. The same call
+            resumes from there.
+        overwrite : whether to replace a checkpoint of other features or settings, which is else an error.
         """
         run, settings, infer = Run(self.verbose), checked(self._graph_settings()), self._method()
         with run.clock.stage("reading labels"):
@@ -97,7 +102,10 @@ class Estimator(ABC):
         return self
 
     def relabel(self, y: Any = None, *, examples: Any = None) -> Self:
-        """Replace all the labels, and any `examples`. The graph stays, and the features are not read."""
+        """Replace all the labels and examples, and return the model. The features are not read again.
+
+        `y` and `examples` are as for `fit`. Give the earlier ones too, if they should stay.
+        """
         state, run = self._with_rows_kept(), Run(self.verbose)
         infer = self._method_for(state)
         labels, outside = self._read_labels(y, examples, state.rows.index, state.structure.origin, run)
@@ -108,10 +116,10 @@ class Estimator(ABC):
         return self
 
     def append(self, X: Any, *, warn: bool = True) -> Self:
-        """Add the rows of `X` after the fitted ones, and solve again for the labels that the model has.
+        """Add the rows of `X` after the fitted ones, solve again for the same labels, and return the model.
 
-        The old rows keep their positions, ids and labels, and their features are not read. It warns if the
-        projection does not suit the new rows, so that a rebuild is due.
+        The old rows keep their positions, ids and labels, and their features are not read. Unless `warn` is
+        false, it warns if the new rows differ so much from the fitted ones that a new fit is due.
         """
         (state, features), run = self._open(X), Run(self.verbose)
         infer, labels = self._method_for(state), state.solution.labels if state.solution else None
@@ -128,11 +136,15 @@ class Estimator(ABC):
     def save(
         self, path: Any, *, overwrite: bool = False, if_unchanged: bool = False, storage_options: Any = None
     ) -> None:
-        """Save the model with its row cache, for `load`.
+        """Save the model with all that it knows of each row, for `load`.
 
-        An existing model is refused unless `overwrite`. `storage_options` go to fsspec, for a URL.
-        With `if_unchanged`, it replaces only the model that this one was loaded from or last saved as, and
-        so never undoes what another run has saved meanwhile.
+        Parameters
+        ----------
+        path : the folder to write, or a URL.
+        overwrite : whether to replace a model that is there.
+        if_unchanged : replace only the model that this one was loaded from or last saved as, and so never
+            undo what another run has saved meanwhile.
+        storage_options : passed to fsspec, for a URL.
         """
         state = self._fitted
         options = {"overwrite": overwrite, "storage_options": storage_options}
@@ -163,32 +175,32 @@ class Estimator(ABC):
 
     @property
     def confidence_(self) -> Any:
-        """The largest of each fitted row's probabilities."""
+        """The chance that each fitted row's class is right: the largest of its probabilities."""
         return self._fitted.results.values("confidence")
 
     @property
     def novelty_(self) -> Any:
-        """The `novelty` of each fitted row."""
+        """From 0 to 1 for each fitted row. Above 0.5, the labels do not speak for it."""
         return self._fitted.results.values("novelty")
 
     @property
     def anchors_(self) -> np.ndarray:
-        """The high-dense points, k x r, in the projected space."""
+        """The points that stand for the rows around them: anchors x components, in the projected space."""
         return self._fitted.structure.graph.anchors
 
     @property
     def tree_(self) -> csr_array:
-        """The anchors' spanning tree, k x k."""
+        """The anchors' spanning tree, as a sparse matrix of anchors x anchors."""
         return self._fitted.structure.graph.tree
 
     @property
     def chosen_(self) -> dict[str, Any]:
-        """The metric and sizes that the features chose, and the field and weights that the labels chose."""
+        """What was chosen from the data: the `metric`, `n_anchors`, `n_components` and the first guess."""
         return self._fitted.chosen
 
     @property
     def residual_(self) -> float:
-        """The relative residual of the n-row system after conjugate gradients, for the worst class."""
+        """How far the linear system is from solved, as a share of its right side, for the worst class."""
         return self._fitted.solved.scores.residual
 
     @property
@@ -203,7 +215,7 @@ class Estimator(ABC):
 
     @property
     def feature_names_in_(self) -> np.ndarray:
-        """Their names, by which `predict` lines them up."""
+        """The features' names, by which `predict` lines them up."""
         if (names := self._fitted.structure.origin.feature_names) is None:
             raise AttributeError("The features had no names.")
         return np.array(names, dtype=object)
@@ -233,10 +245,16 @@ class Estimator(ABC):
         overwrite: bool = False,
         storage_options: Any = None,
     ) -> Summary:
-        """Write the result for the fitted rows, or for new rows `X`, as .zarr, .parquet, .csv or .tif.
+        """Write each row's `label`, `confidence` and `novelty`, and return their `summary`.
 
-        A row under `min_confidence` gets no class. `runners_up` adds that many next-best classes.
-        An existing result is refused unless `overwrite`. `storage_options` go to fsspec, for a URL.
+        Parameters
+        ----------
+        path : a path or URL that ends in .zarr, .parquet or .csv, or for a scene .tif.
+        X : new rows to classify, in place of the fitted ones.
+        min_confidence : from 0 to 1. A row with less gets no class.
+        runners_up : how many next-best classes to write too.
+        overwrite : whether to replace an earlier result. Nothing else is ever replaced.
+        storage_options : passed to fsspec, for a URL.
         """
         require_below(1 + 1e-12, min_confidence=min_confidence)
         require_count(0, runners_up=runners_up)
@@ -257,17 +275,20 @@ class Estimator(ABC):
 
     @with_progress("predicting")
     def predict(self, X: Any) -> Any:
-        """A class for each new row."""
+        """A class for each new row of `X`, which may take any form that it does in `fit`.
+
+        Features are lined up by name. The result is a NumPy array for input in memory, and otherwise lazy.
+        """
         return prediction.classes_of(*self._open(X, warn=True))
 
     @with_progress("predicting")
     def predict_proba(self, X: Any) -> Any:
-        """Calibrated probabilities, new rows x `classes_`."""
+        """Calibrated probabilities: the new rows of `X` x `classes_`."""
         return prediction.probabilities_of(*self._open(X, warn=True))
 
     @with_progress("predicting")
     def novelty(self, X: Any) -> Any:
-        """From 0 to 1 for each new row. Above 0.5, the labels do not speak for it.
+        """From 0 to 1 for each new row of `X`. Above 0.5, the labels do not speak for it.
 
         Before there are labels, it says how far the row lies from the fitted ones.
         """
@@ -287,8 +308,11 @@ class Estimator(ABC):
     def evaluate(self, test: Any = None, *, warn: bool = True) -> Evaluation:
         """Estimate the accuracy of the whole result from the model's own labels, or measure it on `test`.
 
-        `test` is labels of other fitted rows, at best those of an `audit`. It warns of whatever makes the
-        scores mislead. With labels too few to estimate from, they are NaN.
+        `test` is labels of other fitted rows, in any form that `fit` takes, and at best those of an `audit`.
+        Unless `warn` is false, it warns of whatever makes the scores mislead.
+
+        Print the result, or read its `accuracy`, `interval`, `precision`, `recall`, `shares` and
+        `baselines`. With labels too few to estimate from, the scores are NaN.
         """
         state = self._with_rows_kept()
         if test is None:
@@ -343,23 +367,26 @@ class Estimator(ABC):
         )
 
     def suggestions_table(self, n: int = 20, show: Sequence[str] = ()) -> suggestions.Table:
-        """`suggest` as columns for a person, with the columns `show` of the features."""
+        """`suggest(n)` as a dict of columns for a person, with the features' columns named in `show`."""
         return suggestions.rows_table(self._fitted, self.suggest(n), show)
 
     def audit_table(self, n: int, show: Sequence[str] = (), random_state: Any = None) -> suggestions.Table:
-        """`audit` in the form of `suggestions_table`."""
+        """`audit(n, random_state=...)` as a dict of columns, with the features' columns named in `show`."""
         return suggestions.rows_table(self._fitted, self.audit(n, random_state=random_state), show)
 
     def suspects_table(self, show: Sequence[str] = ()) -> suggestions.Table:
-        """`suspects` in the form of `suggestions_table`, with the class that the other labels point to."""
+        """`suspects()` as a dict of columns, with the class that each looks like and the columns `show`."""
         return suggestions.suspects_table(self._with_rows_kept(), show)
 
     def groups_table(self, n: int, show: Sequence[str] = ()) -> suggestions.Table:
-        """The typical rows of the `n` largest `unlabelled_groups`, in the form of `suggestions_table`."""
+        """The typical rows of the `n` largest `unlabelled_groups` as a dict of columns, with `show`."""
         return groups.groups_table(self._fitted, n, show)
 
     def save_history(self, path: Any, *, storage_options: Any = None) -> None:
-        """Add the rows that were handed out to the model saved at `path`. Its labels stay as they are."""
+        """Tell the model saved at `path` which rows `suggest` and `audit` have handed out since.
+
+        Its labels stay as they are. `storage_options` go to fsspec, for a URL.
+        """
         persistence.save_history(path, self._fitted, storage_options)
 
     def overview(self) -> Overview:
@@ -367,7 +394,7 @@ class Estimator(ABC):
         return overview_of(self._fitted)
 
     def anchor_map(self) -> AnchorMap:
-        """What `plot` draws."""
+        """What `plot` draws: the anchors as `points` in two dimensions, with their `edges` and classes."""
         return map_anchors(self._fitted)
 
     def thumbnails(self) -> list[scenes.Thumbnail]:
@@ -375,7 +402,7 @@ class Estimator(ABC):
         return scenes.thumbnails_of(self._fitted.results)
 
     def confidence_histogram(self) -> np.ndarray:
-        """How many fitted rows have a confidence in each tenth."""
+        """How many fitted rows have a confidence in each tenth of the range from 0 to 1."""
         return histogram_of(self._fitted.results)
 
     # The state

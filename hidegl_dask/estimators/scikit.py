@@ -26,7 +26,7 @@ class _Conventions(ClassifierMixin, BaseEstimator):
         return tags
 
     def plot(self: Any, ax: Any = None) -> Any:
-        """Draw the anchors and their tree, coloured by class, and return the matplotlib axes."""
+        """Draw the anchors and their tree by class, on matplotlib's `ax` or a new figure. Return the axes."""
         return _report().plot(self, ax)
 
     def report(
@@ -39,7 +39,12 @@ class _Conventions(ClassifierMixin, BaseEstimator):
     ) -> None:
         """Write one HTML page with the map, classes, groups with no label, scores, suspects and suggestions.
 
-        `show` names columns of the features, such as a text, to put beside each row that the page lists.
+        Parameters
+        ----------
+        path : a path or URL that ends in .html.
+        show : columns of the features, such as a text, to put beside each row that the page lists.
+        overwrite : whether to replace a page that is there.
+        storage_options : passed to fsspec, for a URL.
         """
         _report().write_report(self, path, show, overwrite=overwrite, storage_options=storage_options)
 
@@ -58,7 +63,15 @@ def _report() -> Any:
 
 
 class HiDeGL(PlainHiDeGL, _Conventions):
-    """Give every row a class from a few labels, by a graph over high-dense points (anchors).
+    """Give every row a class from a few labels. Nothing needs to be set.
+
+    Each row is tied to its nearest *anchors*, which are points in the dense parts of the data. A tree joins
+    the anchors, and the labels spread over that graph. It runs on the current `distributed.Client`, or else
+    on this machine's cores.
+
+    >>> model = HiDeGL().fit("embeddings.parquet", "labels.csv")
+    >>> model.write("result.parquet")
+    >>> model.suggest(20)
 
     Parameters
     ----------
@@ -67,17 +80,25 @@ class HiDeGL(PlainHiDeGL, _Conventions):
         counts of genes or words) or "euclidean". "auto" chooses among them, and `chosen_` shows which. For
         the paper's variants, and with a given bandwidth, it is "euclidean".
     context : "auto" lets the surroundings of each pixel of a scene inform its class; "none" does not.
-    n_anchors : k, or "auto" to choose it from the number of rows.
-    n_neighbors : anchors per row; None gives the paper's dense Z.
-    n_components : the rank of the PCA, "auto" to choose it from the spectrum, or None for no PCA.
-    class_prior : the classes' shares of the rows, in the order of `classes_` or as a mapping.
-    bandwidth : the paper's σ, in the metric's squared units. "auto" adapts it to each row where Z is sparse.
-    tree_pull : λ1, how hard the tree pulls neighbouring anchors together.
-    fidelity : λ2, how closely the scores follow the first guess rather than the graph.
-    damping : α, in [0, 1), how far the random walk goes.
-    tree_weight : η, the weight of a tree edge in the walk.
-    random_state : the seed.
-    verbose : whether to print each stage and a summary. "auto" does so once a run takes over 5 s.
+    n_anchors : how many anchors, or "auto" to choose that from the number of rows.
+    n_neighbors : how many anchors each row is tied to. None ties it to all, as the paper does.
+    n_components : how many principal components to keep, "auto" to choose, or None to keep every feature.
+    class_prior : the classes' shares of the rows if they are known, in the order of `classes_` or as a
+        mapping. For the default variant only.
+    bandwidth : the paper's σ, the squared distance over which a tie fades. "auto" adapts it to each row.
+    tree_pull : the paper's λ1, how hard the tree pulls neighbouring anchors together.
+    fidelity : the paper's λ2, how closely the scores follow the first guess rather than the graph.
+    damping : the paper's α, from 0 to below 1, how far the random walk between anchors goes.
+    tree_weight : the paper's η, the weight of an edge of the tree in that walk.
+    random_state : the seed. The same input, settings and seed give the same result.
+    verbose : whether to show the stages, progress and a summary. "auto" does so once a call takes over 5 s.
+
+    Attributes
+    ----------
+    transduction_, confidence_, novelty_ : a class for each fitted row, the chance that it is right, and how
+        little the labels speak for the row.
+    label_distributions_ : the probabilities of `classes_`, for each fitted row.
+    chosen_ : what was chosen from the data.
     """
 
 
@@ -87,7 +108,7 @@ class AnchorGraph(PlainAnchorGraph, _Conventions):
     Parameters
     ----------
     weights : "gaussian", or "lae" for the convex combination of anchors that best rebuilds each row.
-    n_anchors : k, at most 10,000. "auto" gives as many as the published variants of `HiDeGL` have.
+    n_anchors : how many, at most 10,000. "auto" gives as many as the published variants of `HiDeGL` have.
     n_neighbors : anchors per row.
     bandwidth : σ of the Gaussian weights exp(-d² / σ), in the metric's squared units.
     smoothness : γ, the weight of the graph against the fit to the labels.
@@ -96,5 +117,8 @@ class AnchorGraph(PlainAnchorGraph, _Conventions):
 
 
 def load(path: Any, *, storage_options: Any = None) -> Any:
-    """Open a saved model. Its row cache is read only when a method needs it."""
+    """Open the model that `save`, a checkpoint or the command line left at `path`, which may be a URL.
+
+    What it holds for each row is read only when a method needs it. `storage_options` go to fsspec.
+    """
     return restore(open_finished(path, storage_options), HiDeGL, AnchorGraph)

@@ -1,6 +1,7 @@
 """A few lines on how a run went."""
 
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from hidegl_dask.estimators.migrations import accept_old_pickles
 from hidegl_dask.estimators.state import State
 from hidegl_dask.passes.classifying import Tally
 from hidegl_dask.reading import Features
+from hidegl_dask.reading.scenes import degrees_at
 from hidegl_dask.terminal import printable, shown
 
 _CLASSES_SHOWN = 12
@@ -20,6 +22,8 @@ accept_old_pickles()
 
 @dataclass(frozen=True, repr=False)
 class Summary:
+    """How many rows got each class, what was chosen, and what needs a look. Print it to read it."""
+
     n_labels: int
     classes: np.ndarray
     tally: Tally
@@ -28,6 +32,8 @@ class Summary:
     notes: tuple[str, ...]
     groups: tuple[Group, ...] = ()
     """Those that no label speaks for, largest first."""
+    places: tuple[tuple[float, float], ...] = ()
+    """In a scene, the longitude and latitude of a typical pixel of each of the first groups."""
 
     @property
     def n_rows(self) -> int:
@@ -57,10 +63,8 @@ class Summary:
         if not self.groups:
             return []
         lines = [
-            f"  {group.size:,} rows given {shown(group.given)}, such as "
-            + ("rows " if group.typical_ids is None else "")
-            + ", ".join(map(shown, group.typical_ids or group.typical_rows))
-            for group in self.groups[:_GROUPS_SHOWN]
+            f"  {group.size:,} rows given {shown(group.given)}, such as {_examples(group, place)}"
+            for group, place in zip_longest(self.groups[:_GROUPS_SHOWN], self.places)
         ]
         cut = f", the largest {len(lines)} of {len(self.groups):,}" if len(self.groups) > len(lines) else ""
         return [
@@ -84,6 +88,16 @@ def summarise(state: State, tally: Tally, features: Features | None = None) -> S
     solution = state.solved
     notes = tuple(features.notes()) if features else (*state.structure.origin.notes, *state.notes)
     notes += tuple(solution.examples.notes) if solution.examples and not features else ()
-    groups = unlabelled_groups(state, tally.by_anchor, features.index if features else state.rows.index)
+    index = features.index if features else state.rows.index
+    groups = unlabelled_groups(state, tally.by_anchor, index)
+    degrees = degrees_at([group.typical_rows[0] for group in groups[:_GROUPS_SHOWN]], index) if groups else {}
+    places = tuple(zip(*(each.tolist() for each in degrees.values()), strict=True))
     n_labels, residual = len(solution.known.rows), solution.scores.residual
-    return Summary(n_labels, solution.classes, tally, state.chosen, residual, notes, groups)
+    return Summary(n_labels, solution.classes, tally, state.chosen, residual, notes, groups, places)
+
+
+def _examples(group: Group, place: tuple[float, float] | None) -> str:
+    if place:
+        return "the pixel at longitude {:.6f}, latitude {:.6f}".format(*place)
+    names = ", ".join(map(shown, group.typical_ids or group.typical_rows))
+    return f"rows {names}" if group.typical_ids is None else names

@@ -52,15 +52,17 @@ class Source:
 
     @property
     def is_path(self) -> bool:
+        """Whether `data` is a path or URL."""
         return isinstance(self.data, str | os.PathLike)
 
     def refuse(self, what: str, *names: str) -> None:
-        """An option that would be ignored is an error."""
+        """The options `names` would be ignored by `what`, so it is an error to give them."""
         for name in names:
             if as_tuple(getattr(self, name)):
                 raise InputError(f"{option(name)} does not apply to {what}. Leave it out.")
 
     def locate(self) -> Location:
+        """Where the path or URL leads."""
         return Location(self.data, self.storage_options).unzipped()
 
 

@@ -1,8 +1,10 @@
 """label, predict, build and demo."""
 
+import errno
 import re
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -98,3 +100,8 @@ def test_commands_import_only_what_they_need(truth, arguments, unwanted):
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "click" in imported
     assert not imported & unwanted
+
+
+def test_a_closed_pipe_is_no_error_to_report(truth, monkeypatch):
+    monkeypatch.setattr("click.echo", mock.Mock(side_effect=BrokenPipeError(errno.EPIPE, "Broken pipe")))
+    assert hidegl("build x.zarr --model m.zarr", code=1) == ""

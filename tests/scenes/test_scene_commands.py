@@ -1,3 +1,5 @@
+import re
+
 import geopandas as gpd
 import numpy as np
 import pandas as pd
@@ -97,3 +99,13 @@ def test_scenes_surveys_and_maps_on_an_object_store(tmp_path, monkeypatch, clust
             assert result.crs == CRS and (result.read(1) == CODES[TRUTH]).mean() > 0.99
     finally:
         server.stop()
+
+
+def test_the_summary_says_where_a_group_with_no_label_lies(tmp_path):
+    write_raster(tmp_path / "scene.tif", BANDS)
+    shapes = survey()
+    said = str(HiDeGL().fit(tmp_path / "scene.tif", shapes[shapes["class"] != CODES[0]]).summary())
+    longitude, latitude = re.search(r"the pixel at longitude (\S+), latitude (\S+)", said).groups()
+    place = gpd.GeoSeries.from_xy([float(longitude)], [float(latitude)], crs="EPSG:4326").to_crs(CRS)[0]
+    with rasterio.open(tmp_path / "scene.tif") as scene:
+        assert TRUTH[scene.index(place.x, place.y)] == 0
