@@ -1,6 +1,6 @@
 """A few lines on how a run went."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any
 
@@ -11,7 +11,7 @@ from hidegl_dask.estimators.migrations import accept_old_pickles
 from hidegl_dask.estimators.state import State
 from hidegl_dask.passes.classifying import Tally
 from hidegl_dask.reading import Features
-from hidegl_dask.reading.scenes import degrees_at
+from hidegl_dask.reading.scenes import degrees_at, padding_of
 from hidegl_dask.terminal import printable, shown
 
 _CLASSES_SHOWN = 12
@@ -92,6 +92,7 @@ def summarise(state: State, tally: Tally, features: Features | None = None) -> S
     groups = unlabelled_groups(state, tally.by_anchor, index)
     degrees = degrees_at([group.typical_rows[0] for group in groups[:_GROUPS_SHOWN]], index) if groups else {}
     places = tuple(zip(*(each.tolist() for each in degrees.values()), strict=True))
+    tally = replace(tally, empty=tally.empty - padding_of(index))
     n_labels, residual = len(solution.known.rows), solution.scores.residual
     return Summary(n_labels, solution.classes, tally, state.chosen, residual, notes, groups, places)
 

@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict, dataclass
 from importlib.util import find_spec
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -93,6 +94,12 @@ def scenes_of(index: RowIndex) -> list[Scene]:
     )
     others = [size for axis, size in enumerate(index.shape) if axis not in axes]
     return [Scene("-".join(map(str, place)), crs, transform, shape, place) for place in np.ndindex(*others)]
+
+
+def padding_of(index: RowIndex) -> int:
+    """How many rows are no pixels, and only bring the smaller scenes to the size of the largest."""
+    scenes = scenes_of(index)
+    return index.n_rows - sum(prod(scene.shape) for scene in scenes) if scenes else 0
 
 
 def grid_of(scenes: list[Scene], tiles: tuple[tuple[int, ...], ...]) -> Grid:

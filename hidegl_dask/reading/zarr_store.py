@@ -198,11 +198,12 @@ class StoredArray:
         codec, chunks = self._metadata.codecs[0], self._metadata.chunks
         inner = [size // step for size, step in zip(self._file_shape, chunks, strict=True)]
         length, checksum = 16 * prod(inner), 4 * (len(codec.index_codecs) - 1)
+        at_end = codec.to_dict()["configuration"]["index_location"] == "end"
 
         def lacks(key: str) -> np.ndarray:
             if key not in snapshot.stamps:
                 return np.ones(inner, bool)
-            size, at_end = int(snapshot.stamps[key].split()[0]), codec.index_location.value == "end"
+            size = int(snapshot.stamps[key].split()[0])
             start = max(0, size - length - checksum) if at_end else 0
             index = (snapshot.location / key).read_bytes(start, start + length).ljust(length)
             return np.frombuffer(index, np.int64)[::2].reshape(inner) == -1

@@ -110,6 +110,7 @@ def test_an_old_atlas_gives_its_categories_and_not_their_codes(tmp_path):
     del obs["kind"]
     obs.create_array("kind", data=codes, attributes={"categories": "__categories/kind"})
     anndata.io.write_elem(obs.create_group("__categories"), "kind", np.array(["B", "T"], object))
+    anndata.io.write_elem(obs, "_index", OBS.index.to_numpy(object))  # There were no nullable strings then.
     obs.attrs["encoding-version"] = "0.1.0"
     zarr.consolidate_metadata(tmp_path)
     assert by_position(tmp_path / "obs/kind", open_features(tmp_path).index) == {0: "B", 1: "T"}

@@ -68,7 +68,9 @@ def test_new_scenes_keep_their_own_grids(model, tmp_path):
     south_up = Affine(10, 0, GRID.c, 0, 10, GRID.f - 480)
     write_raster(tmp_path / "new" / "a.tif", BANDS[:, ::-1], south_up)
     write_raster(tmp_path / "new" / "b.tif", BANDS[:, :30, :50], shifted(9000, 0), "EPSG:32634")
-    assert "map.a.tif, map.b.tif" in str(model.write(tmp_path / "map.tif", tmp_path / "new"))
+    summary = model.write(tmp_path / "map.tif", tmp_path / "new")
+    assert "map.a.tif, map.b.tif" in str(summary)
+    assert (summary.n_rows, summary.tally.empty) == (TRUTH.size + 30 * 50, 0)
     for name, grid, truth in (("a", south_up, TRUTH[::-1]), ("b", shifted(9000, 0), TRUTH[:30, :50])):
         with rasterio.open(tmp_path / f"map.{name}.tif") as dataset:
             assert dataset.transform == grid and (dataset.read(1) == CODES[truth]).mean() > 0.98
