@@ -26,7 +26,7 @@ def main():
         if part in DATASETS:
             print(accuracy_table(bench, DATASETS[part], options.only), flush=True)
         elif part == "untuned":
-            print(untuned_table(bench), flush=True)
+            print(untuned_table(bench, options.only), flush=True)
         elif part == "lae":
             print(lae_table(bench), flush=True)
         else:

@@ -5,8 +5,9 @@ import re
 import numpy as np
 
 from benchmarks.paper.datasets import DATASETS, STAND_IN
-from benchmarks.paper.methods import VARIANTS, methods, search
+from benchmarks.paper.methods import methods, search
 from hidegl_dask import AnchorGraph
+from hidegl_dask.baselines.estimator import Baseline
 
 # The published row that follows each of ours.
 _BESIDE = {
@@ -34,14 +35,19 @@ def accuracy_table(bench, dataset, only=""):
     return f'### {dataset.title}\n\n`metric="{dataset.metric}"`. The variants have `{chosen}`.\n\n{table}'
 
 
-def untuned_table(bench):
-    """The four variants with no setting but the metric."""
-    sets, counts = [DATASETS[name] for name in ("usps", "pendigits", "mnist")], (10, 100)
-    rows = [[variant] for variant in VARIANTS]
+def untuned_table(bench, only=""):
+    """The methods side by side, with no setting but the metric. MNIST is slow for those in memory."""
+    sets, counts, rows = [DATASETS[name] for name in ("usps", "pendigits", "mnist")], (10, 100), {}
     for dataset in sets:
-        for row in rows:
-            row += map(_cell, bench.percents(dataset.name, methods(dataset, {})[f"HiDeGL, {row[0]}"], counts))
-    return _markdown(["Data, labels", *(f"{each.title}, {count}" for each in sets for count in counts)], rows)
+        for title, model in methods(dataset, {}).items():
+            is_left_out = title == "HiDeGL, default" or (
+                dataset.name == "mnist" and isinstance(model, Baseline)
+            )
+            if re.search(only, title) and not is_left_out:
+                percents = bench.percents(dataset.name, model, counts)
+                rows.setdefault(title, [title]).extend(f"{np.mean(each):.1f}" for each in percents)
+    header = ["Method", *(f"{each.title}, {count}" for each in sets for count in counts)]
+    return _markdown(header, [row + [""] * (len(header) - len(row)) for row in rows.values()])
 
 
 def lae_table(bench):
