@@ -13,6 +13,7 @@ import dask.array as da
 import numpy as np
 
 from benchmarks import workloads
+from benchmarks.speed.processes import print_header, print_row
 from hidegl_dask import HiDeGL, load
 
 SETS = ("usps", "pendigits", "letter", "banking77", "agnews", "pbmc3k")
@@ -43,8 +44,7 @@ def scored(model, y, drawn):
 
 
 def accuracy(folder, names, draws):
-    line("Appends", "Fresh fit", *PLANS, "1 of new classes")
-    line(*["---"] * (len(PLANS) + 3))
+    print_header("Appends", "Fresh fit", *PLANS, "1 of new classes")
     for name in names or SETS:
         X, y = workloads.load(name, folder)
         order = np.random.default_rng(0).permutation(len(X))
@@ -56,7 +56,7 @@ def accuracy(folder, names, draws):
         is_late = y % 4 == 3
         order = np.argsort(is_late, kind="stable")
         model = grown(X[order], 1 - is_late.mean(), 1)
-        line(name, *cells, scored(model, y[order], [np.argsort(order)[rows] for rows in drawn]))
+        print_row(name, *cells, scored(model, y[order], [np.argsort(order)[rows] for rows in drawn]))
 
 
 def cost(store, classes):
@@ -71,13 +71,10 @@ def cost(store, classes):
         model = work()
         seconds = time.process_time() - start
         found = np.asarray(model.transduction_) if show else None
-        line(
-            what, f"{seconds:.1f}", f"{workloads.accuracy(found, y[: len(found)], rows):.1f}" if show else ""
-        )
+        print_row(what, seconds, workloads.accuracy(found, y[: len(found)], rows) if show else "")
         return model
 
-    line("Work", "CPU seconds", "Accuracy")
-    line(*["---"] * 3)
+    print_header("Work", "CPU seconds", "Accuracy")
     timed(f"Fit {len(X):,} rows", lambda: HiDeGL(verbose=False).fit(X, labels))
     model = timed(f"Fit {first:,} rows", lambda: HiDeGL(verbose=False).fit(X[:first], labels))
     timed("Relabel them", lambda: model.relabel(labels))
@@ -89,10 +86,6 @@ def cost(store, classes):
                 f"Append {added:,}", lambda model=model, added=added: model.append(X[first : first + added])
             )
         timed("Save it over the old model", lambda: model.save(path, overwrite=True), show=False)
-
-
-def line(*cells):
-    print("| " + " | ".join(cells) + " |", flush=True)
 
 
 def main():

@@ -6,30 +6,29 @@ from typing import Any, Self
 
 import dask
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import pairwise_distances_argmin
 from sklearn.utils.validation import check_is_fitted
 
 from hidegl_dask.errors import InputError
-from hidegl_dask.estimators.migrations import accept_old_pickles
+from hidegl_dask.estimators.inputs import require_width
 from hidegl_dask.estimators.persistence import from_pickle, to_pickle
 from hidegl_dask.estimators.results import class_names
+from hidegl_dask.estimators.scikit import Conventions
 from hidegl_dask.estimators.settings import require_choice, require_count
 from hidegl_dask.maths.features.projection import Projection, Rank, fit_projection
 from hidegl_dask.maths.features.scaling import METRICS
 from hidegl_dask.maths.numerics.threads import using_threads
 from hidegl_dask.passes.tasks import local_threads
 from hidegl_dask.reading import Features, Labels, RowIndex, match_classes, open_features, read_labels
+from hidegl_dask.reading.features.blocks import with_gaps
 
 MAX_ROWS = 200_000
 MAX_VALUES = 500_000_000
 MAX_SCORES = 50_000_000
 _SAMPLE_ROWS = 10_000
 
-accept_old_pickles()
 
-
-class Baseline(ClassifierMixin, BaseEstimator, ABC):
+class Baseline(Conventions, ABC):
     """A method supplies `_scores`, and `_prepare` for the work that needs no labels."""
 
     metric: str | None
@@ -77,12 +76,6 @@ class Baseline(ClassifierMixin, BaseEstimator, ABC):
         right = distributions.argmax(axis=1) == match_classes(truth.classes, self.classes_)[truth.codes]
         return float(np.mean(right & ~np.isnan(distributions[:, 0])))
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        tags.target_tags.required = False
-        return tags
-
     def __getstate__(self) -> dict[str, Any]:
         return to_pickle(super().__getstate__(), "_projection")
 
@@ -125,7 +118,7 @@ class Baseline(ClassifierMixin, BaseEstimator, ABC):
                 pairwise_distances_argmin(self._points[~decided], self._points[decided])
             ]
         self._distributions = scores / scores.sum(axis=1, keepdims=True)
-        distributions = _with_gaps(self._distributions, self._present)
+        distributions = with_gaps(self._distributions, self._present)
         self.classes_ = labels.classes
         self.label_distributions_ = self._index.wrap(distributions, self.classes_)
         self.transduction_ = self._index.wrap(self._classes_of(distributions))
@@ -137,18 +130,12 @@ class Baseline(ClassifierMixin, BaseEstimator, ABC):
 
     def _distributions_of(self, features: Features) -> np.ndarray:
         points, present = self._project(self._load(features))
-        return _with_gaps(
-            self._new_distributions(points) if len(points) else self._distributions[:0], present
-        )
+        return with_gaps(self._new_distributions(points) if len(points) else self._distributions[:0], present)
 
     def _open_new(self, X: Any) -> Features:
         check_is_fitted(self, "classes_")
         features = open_features(X, fitted=self._schema)
-        if features.n_features != self.n_features_in_:
-            raise InputError(
-                f"X has {features.n_features} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
-            )
+        require_width(features, self.n_features_in_, type(self).__name__)
         self._refuse_past(MAX_SCORES, features.index.n_rows * len(self.classes_), "rows x classes")
         return features
 
@@ -182,10 +169,3 @@ class Baseline(ClassifierMixin, BaseEstimator, ABC):
             return rows[present], present
         points = self._projection.apply(rows)
         return points.coordinates[points.present], points.present
-
-
-def _with_gaps(distributions: np.ndarray, present: np.ndarray) -> np.ndarray:
-    """Put back the rows that have no features, as NaN."""
-    whole = np.full((len(present), distributions.shape[1]), np.nan)
-    whole[present] = distributions
-    return whole

@@ -152,11 +152,12 @@ def evaluate(
 
 def _check_table(model: Any, model_path: str, output: str, overwrite: bool) -> None:
     from hidegl_dask.writing import check_target
+    from hidegl_dask.writing.target import POINTS_SUFFIXES
 
-    if not output.lower().endswith((".csv", ".gpkg", ".geojson")):
+    if not output.lower().endswith((".csv", *POINTS_SUFFIXES)):
         raise InputError(f"The output {output} must end in .csv, or for a scene .gpkg or .geojson.")
     check_target(
-        output, inputs=[model_path, model.overview().origin.location], overwrite=overwrite, kind="file"
+        output, inputs=[model_path, *model.overview().origin.locations], overwrite=overwrite, kind="file"
     )
 
 

@@ -32,12 +32,16 @@ def open_like(origin: Origin, X: Any, estimator: str) -> Features:
     """New rows, which must have the features of the fitted ones."""
     limits = this_machine() if isinstance(X, np.ndarray) else worker_limits()
     features = open_for(limits, X, fitted=origin.schema)
-    if features.n_features != origin.n_features:
-        raise InputError(
-            f"X has {features.n_features} features, but {estimator} is expecting "
-            f"{origin.n_features} features as input."
-        )
+    require_width(features, origin.n_features, estimator)
     return features
+
+
+def require_width(features: Features, fitted: int, estimator: str) -> None:
+    """In the words that scikit-learn uses."""
+    if features.n_features != fitted:
+        raise InputError(
+            f"X has {features.n_features} features, but {estimator} is expecting {fitted} features as input."
+        )
 
 
 def origin_of(X: Any, features: Features, fewest_rows: int = 2) -> Origin:

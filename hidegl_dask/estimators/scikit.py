@@ -15,15 +15,19 @@ from hidegl_dask.estimators.persistence import open_finished
 accept_old_pickles()
 
 
-class _Conventions(ClassifierMixin, BaseEstimator):
-    def __sklearn_is_fitted__(self) -> bool:
-        return self._state is not None
+class Conventions(ClassifierMixin, BaseEstimator):
+    """A scikit-learn classifier that takes missing values and sparse rows, and can fit without labels."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         tags.target_tags.required = False
         return tags
+
+
+class _Public(Conventions):
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._state is not None
 
     def plot(self: Any, ax: Any = None) -> Any:
         """Draw the anchors and their tree by class, on matplotlib's `ax` or a new figure. Return the axes."""
@@ -62,7 +66,7 @@ def _report() -> Any:
     return report
 
 
-class HiDeGL(PlainHiDeGL, _Conventions):
+class HiDeGL(PlainHiDeGL, _Public):
     """Give every row a class from a few labels. Nothing needs to be set.
 
     Each row is tied to its nearest *anchors*, which are points in the dense parts of the data. A tree joins
@@ -102,7 +106,7 @@ class HiDeGL(PlainHiDeGL, _Conventions):
     """
 
 
-class AnchorGraph(PlainAnchorGraph, _Conventions):
+class AnchorGraph(PlainAnchorGraph, _Public):
     """Anchor graph regularisation: k-means anchors, and scores ZA fitted to the labelled rows.
 
     Parameters

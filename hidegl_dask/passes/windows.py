@@ -19,13 +19,13 @@ Box = tuple[tuple[int, int], ...]
 Layout = Sequence[Sequence[Box]]
 """For each part, the boxes whose cells are its rows: box after box, and each in C order."""
 
-_MAP_DIMS = (("y", "x"), ("lat", "lon"), ("latitude", "longitude"), ("northing", "easting"))
+MAP_DIMS = (("y", "x"), ("lat", "lon"), ("latitude", "longitude"), ("northing", "easting"))
 
 
 def map_axes(dims: Sequence[str]) -> tuple[int, int] | None:
     """Which of these dimensions are the lines and the columns of a map."""
     names = [str(dim).casefold() for dim in dims]
-    return next(((names.index(y), names.index(x)) for y, x in _MAP_DIMS if y in names and x in names), None)
+    return next(((names.index(y), names.index(x)) for y, x in MAP_DIMS if y in names and x in names), None)
 
 
 def tile_boxes(tiles: Sequence[Sequence[int]]) -> list[Box]:

@@ -133,4 +133,4 @@ def _format_of(path: Location, default: str | None) -> str:
     advice = next((text for suffixes, text in _CONVERSIONS.items() if path.suffix in suffixes), "")
     if default and not advice:
         return default
-    raise InputError(f"{path} is not Zarr, Parquet, .h5ad, .npy or CSV. {advice}".strip())
+    raise InputError(f"{path} is not Zarr, Parquet, GeoTIFF, NetCDF, .h5ad, .npy or CSV. {advice}".strip())

@@ -40,7 +40,7 @@ def write_report(model: Estimator, path: Any, show: Sequence[str] = (), **option
 
     The columns `show` of the features stand beside each row that it names.
     """
-    check_report(path, [model.overview().origin.location], **options)
+    check_report(path, model.overview().origin.locations, **options)
     summary = model.summary()
     page = _templates.get_template("report.html").render(
         name=model.name,

@@ -8,23 +8,13 @@ from typing import Any
 from hidegl_dask.reading.csv_table import escape
 from hidegl_dask.reading.labels.blanks import is_blank
 from hidegl_dask.storage.location import Location
-from hidegl_dask.storage.source import Source
 from hidegl_dask.writing.staging import put
-from hidegl_dask.writing.target import POINTS_SUFFIXES, Options, PathLike, check_target
+from hidegl_dask.writing.target import POINTS_SUFFIXES, PathLike, check_target
 
 
-def write_text(
-    path: PathLike,
-    text: str,
-    *,
-    inputs: Iterable[PathLike | Source | None] = (),
-    overwrite: bool = False,
-    storage_options: Options = None,
-) -> None:
-    target = check_target(
-        path, inputs=inputs, overwrite=overwrite, kind="file", storage_options=storage_options
-    )
-    put(target, text.encode())
+def write_text(path: PathLike, text: str, **options: Any) -> None:
+    """The options are those of `check_target`."""
+    put(check_target(path, kind="file", **options), text.encode())
 
 
 def write_table(path: PathLike, columns: Mapping[str, Iterable[Any]], **options: Any) -> None:

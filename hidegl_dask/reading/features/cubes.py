@@ -1,7 +1,7 @@
 """xarray, in memory or in a Zarr store: a DataArray with feature dimensions, or a Dataset of bands."""
 
 from dataclasses import replace
-from itertools import combinations
+from itertools import chain, combinations
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -9,12 +9,12 @@ import numpy as np
 import xarray as xr
 
 from hidegl_dask.errors import InputError
-from hidegl_dask.passes.windows import map_axes
+from hidegl_dask.passes.windows import MAP_DIMS, map_axes
 from hidegl_dask.reading import cf
 from hidegl_dask.reading.embeddings import alphaearth_values, is_alphaearth
 from hidegl_dask.reading.features.blocks import Features, Request, check_matrix, held_ids, unpacking
 from hidegl_dask.reading.features.dask_arrays import Tiles, open_tiled
-from hidegl_dask.reading.features.schema import Axis
+from hidegl_dask.reading.features.schema import Axis, places_of_bands
 from hidegl_dask.reading.netcdf import load_netcdf
 from hidegl_dask.storage.location import Snapshot
 from hidegl_dask.storage.row_index import Grid, as_ids
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 _STACKED = "__variable__"  # the dimension along which a Dataset's bands are stacked
 _FEATURE_DIMS = {"band", "bands", "feature", "features", "variable", "channel", "wavelength", "component"}
-_MAP_DIMS = {"x", "y", "lat", "lon", "latitude", "longitude", "easting", "northing"}
 _NOT_BANDS = ("label", "labels", "class", "classes", "mask")
 _RESULT_NAMES = ("label", "confidence", "novelty", "class")
 
@@ -142,7 +141,7 @@ def _is_feature_dim(dim: Any) -> bool:
 
 
 def _is_map_dim(dim: Any) -> bool:
-    return str(dim).casefold() in _MAP_DIMS
+    return str(dim).casefold() in chain(*MAP_DIMS)
 
 
 def _known_row_dims(cube: Any, raster: Any, request: Request) -> set[str]:
@@ -243,11 +242,7 @@ def _chosen_bands(cube: Any, numbered: Any, across: list[str], source: Source) -
     if not source.columns or _STACKED in across:
         return cube
     own, names = (list(map(str, as_ids(c[across[0]]))) if len(across) == 1 else [] for c in (numbered, cube))
-    places = {name: at for known in (own, names) for at, name in enumerate(known)}
-    for name in map(str, as_tuple(source.columns)):
-        if name not in places:
-            raise InputError(f"There is no band {name!r}. The bands are: {listed(names) or 'not named'}.")
-    chosen = [places[str(name)] for name in as_tuple(source.columns)]
+    chosen = places_of_bands(as_tuple(source.columns), own, names)
     return cube.assign_coords({across[0]: cube[across[0]]}).isel({across[0]: chosen})
 
 

@@ -14,7 +14,7 @@ from hidegl_dask.passes.partition import block_sizes, regular
 from hidegl_dask.passes.tasks import sealed
 from hidegl_dask.passes.windows import WINDOW_SIDE, Box, overlap, shape_of, tile_boxes
 from hidegl_dask.reading.features.blocks import MAX_BLOCKS_PER_LOAD, Features, Request, check_matrix, cut
-from hidegl_dask.reading.features.schema import Axis
+from hidegl_dask.reading.features.schema import Axis, places_of_bands
 from hidegl_dask.reading.features.tessera import TesseraTile
 from hidegl_dask.reading.formats import raster_files
 from hidegl_dask.reading.raster_file import RasterFile, box_in, in_pixels, moved, share_crs
@@ -117,11 +117,7 @@ def _stack(files: list[RasterFile], source: Source, request: Request) -> _Stack:
         names = None if is_new else names
     if source.columns:
         numbers = [str(number + 1) for number in range(len(bands))]
-        places = {name: at for known in (numbers, names or ()) for at, name in enumerate(known)}
-        for name in map(str, as_tuple(source.columns)):
-            if name not in places:
-                raise InputError(f"There is no band {name!r}. The bands are: {listed(names or numbers)}.")
-        chosen = [places[str(name)] for name in as_tuple(source.columns)]
+        chosen = places_of_bands(as_tuple(source.columns), numbers, names or numbers)
         bands, names = [bands[at] for at in chosen], [(names or numbers)[at] for at in chosen]
     return _Stack(scene, _layers(bands), names)
 

@@ -88,6 +88,15 @@ def alignment(fitted: tuple[Axis, ...], given: tuple[Axis, ...], may_lack: float
     return padded[np.ix_(*places)].ravel()
 
 
+def places_of_bands(wanted: tuple[Any, ...], numbers: list[str], names: list[str]) -> list[int]:
+    """Each band may be asked for by its name or by its number."""
+    places = {name: at for known in (numbers, names) for at, name in enumerate(known)}
+    for name in map(str, wanted):
+        if name not in places:
+            raise InputError(f"There is no band {name!r}. The bands are: {listed(names) or 'not named'}.")
+    return [places[str(name)] for name in wanted]
+
+
 def reorder(block: Any, order: np.ndarray) -> Any:
     """The columns `order` of a block, with NaN for -1."""
     if isinstance(block, csr_array):
