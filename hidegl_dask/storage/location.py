@@ -220,7 +220,9 @@ class Zipped(Location):
         from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
         from zarr.storage import FsspecStore
 
-        return FsspecStore(AsyncFileSystemWrapper(self.fs, asynchronous=True), read_only=True, path=self.path)
+        archive = AsyncFileSystemWrapper(self.fs, asynchronous=True)
+        # Older releases of fsspec raise KeyError for a file that the zip lacks.
+        return FsspecStore(archive, True, self.path, allowed_exceptions=(FileNotFoundError, KeyError))
 
     def stamps(self, names: Iterable[str]) -> dict[str, str]:
         """A remote zip's table of contents is read once, so it speaks only for a zip that is as it was."""
