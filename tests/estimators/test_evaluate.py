@@ -70,11 +70,14 @@ def test_the_estimate_is_near_the_truth_however_the_labels_were_drawn(way):
     assert sum(covered) >= 2
 
 
-def test_copies_of_a_labelled_row_are_held_out_together():
+@pytest.mark.parametrize("metric", ["auto", "euclidean", "cosine"])
+def test_copies_of_a_labelled_row_are_held_out_together(metric):
     rng = np.random.default_rng(0)
     points = np.r_[X, np.repeat(X[:40], 5, axis=0) + rng.normal(0, 0.01, (200, 64))]
-    meaningless = dict(zip(range(900, 1100), np.repeat(np.arange(40) % 4, 5), strict=True))
-    result = HiDeGL(metric="cosine").fit(points, meaningless).evaluate()
+    # Shuffled, since the first digits run from 0 to 9 in turn, and so a row's number tells of its digit.
+    meaningless = dict(zip(range(900, 1100), np.repeat(rng.permutation(40) % 4, 5), strict=True))
+    result = HiDeGL(metric=metric).fit(points, meaningless).evaluate()
+    np.testing.assert_array_equal(result.sample.units, np.repeat(np.arange(40), 5))
     assert max(result.accuracy, result.baselines["nearest labelled row"].accuracy) < 0.5
     assert np.ptp(result.interval) > 0.2
 
