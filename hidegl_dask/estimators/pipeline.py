@@ -191,7 +191,7 @@ def _calibrated(
         Known(labels.rows, labels.codes, labels.clumps),
         scores,
         inference.chosen,
-        assess(result, scores, novelty, sample),
+        assess(result, scores, sample),
         novelty,
         held_out=HeldOut.of(prior, labelled) if prior else None,
     )

@@ -30,7 +30,6 @@ from hidegl_dask.maths.trust.classifier import Known
 from hidegl_dask.maths.trust.hierarchy import Hierarchies, build_hierarchies
 from hidegl_dask.maths.trust.holdout import HeldOut
 from hidegl_dask.maths.trust.novelty import Novelty
-from hidegl_dask.maths.trust.survey import Estimate
 from hidegl_dask.reading.features.schema import Axis, FeatureSchema
 
 T = TypeVar("T")
@@ -65,8 +64,7 @@ KEYS: dict[type, str] = {
     Known: "rows codes clumps",
     Scores: "numerator denominator residual passes slopes columns",
     Columns: "of_class classes",
-    Calibration: "sharpness trust relative accuracy cutoff",
-    Estimate: "value low high",
+    Calibration: "sharpness trust relative cutoff",
     HeldOut: "predicted support",
     Novelty: "distance_limit discarded_limit isolation neglect",
 }

@@ -44,7 +44,7 @@ def suspects(state: State, count: int | None) -> tuple[np.ndarray, np.ndarray, n
         require_count(0, n=count)
     own, classes = OwnLabels.of(state), state.solved.classes
     held_out = second_opinions(state, own)
-    listed = held_out.doubts(count)
+    listed = held_out.doubts(count, own.known.clumps)
     positions = positions_of(own.known.rows[listed], state.rows.index)
     return positions, classes[own.known.codes[listed]], classes[held_out.predicted[listed]]
 

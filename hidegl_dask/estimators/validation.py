@@ -13,12 +13,14 @@ from hidegl_dask.maths.anchoring.anchor_tree import Placement
 from hidegl_dask.maths.anchoring.labelled import deal_folds, has_company
 from hidegl_dask.maths.inference.scores import anchor_classes
 from hidegl_dask.maths.prior import estimate_prior
+from hidegl_dask.maths.trust.accuracy import FEWEST_ROWS, expected_accuracy
 from hidegl_dask.maths.trust.audit import Audit, answered_audits, pooled
 from hidegl_dask.maths.trust.classifier import Classifier, Known
 from hidegl_dask.maths.trust.holdout import HeldOut, gain_from_doubling, half_of
 from hidegl_dask.maths.trust.scoring import Census, Score
 from hidegl_dask.maths.trust.supervised import baselines_for
 from hidegl_dask.maths.trust.survey import Sample
+from hidegl_dask.passes.classifying import Tally
 from hidegl_dask.passes.spilling import identity
 from hidegl_dask.passes.tasks import constant, fetch, gathered, task
 from hidegl_dask.reading import Labels, match_classes
@@ -52,9 +54,9 @@ class OwnLabels:
 
 def cross_validate(state: State, infer: Infer) -> Evaluation:
     """Estimate the result's accuracy from its own labels, and what more of them would add."""
-    solution, own = state.solved, OwnLabels.of(state)
+    solution, own, tally = state.solved, OwnLabels.of(state), state.results.tally()
     classes, codes, clumps = solution.classes, own.known.codes, own.clumps
-    sizes, census = _sizes(state, len(classes)), Census(np.zeros(len(classes)))
+    sizes, census = _sizes(tally, len(classes)), Census(np.zeros(len(classes)))
     alone = len(np.unique(clumps[~has_company(codes, clumps)]))
     if len(codes) == 0 or 2 * alone > clumps.max() + 1:
         none = codes[:0]
@@ -71,9 +73,13 @@ def cross_validate(state: State, infer: Infer) -> Evaluation:
     truth, sample = codes[tried], Sample.of(clumps[tried])
     baselines = {name: Score(classes, truth, each[tried], sample, census) for name, each in others.items()}
     scored = classes, truth, predicted[tried], sample, census
-    if (expected := solution.calibration.accuracy) is None:
+    n_free = int(tally.per_class.sum()) - len(codes)
+    if held_out is None or n_free < FEWEST_ROWS:
         expected = Score(*scored).estimate
         notes += _bias(own.known.rows, state.history.suggested)
+    else:
+        novel = tally.novel - tally.novel_labels
+        expected = expected_accuracy(tally.doubt / max(n_free - novel, 1), novel / n_free, len(sample.strata))
     gain = gain_from_doubling(_change_by_halving(state, own, infer), float(expected.value))
     return Evaluation(*scored, baselines, _HELD_OUT, tuple(notes), sizes, expected, gain)
 
@@ -106,7 +112,7 @@ def against(state: State, test: Labels) -> Evaluation:
     if strange := [repr(name) for name in classes[len(solution.classes) :].tolist()]:
         notes.append(f"The model has no label of {', '.join(strange[:10])}, so those rows count as wrong.")
 
-    sizes, census = _sizes(state, len(classes)), Census(np.zeros(len(classes)))
+    sizes, census = _sizes(state.results.tally(), len(classes)), Census(np.zeros(len(classes)))
     n_rows, known = state.structure.graph.n_rows, solution.known
     if audits := answered_audits(state.history.audits, rows, n_rows - len(known.rows)):
         scored, sample = pooled(audits, rows)
@@ -114,7 +120,7 @@ def against(state: State, test: Labels) -> Evaluation:
         notes += _audit_notes(state, audits, scored)
         census = Census(np.bincount(known.codes, minlength=len(classes)) / n_rows, sizes)
     else:
-        scored, sample = rows, Sample.of(np.arange(len(rows)))
+        scored, sample = rows, Sample.of(rows if test.clumps is None else test.clumps[fresh][present])
         notes += _bias(rows, state.history.suggested)
 
     distinct, which = np.unique(scored, return_inverse=True)
@@ -194,9 +200,9 @@ def _baselines(
     return {name: method(points, codes[seen.present], queries) for name, method in methods.items()}
 
 
-def _sizes(state: State, n_classes: int) -> np.ndarray:
+def _sizes(tally: Tally, n_classes: int) -> np.ndarray:
     """The result's own shares. Classes that only the test labels have come last."""
-    counts = state.results.tally().per_class
+    counts = tally.per_class
     return np.pad(counts, (0, n_classes - len(counts))) / counts.sum()
 
 

@@ -41,6 +41,10 @@ class Tally:
     """With no features."""
     novel: int
     by_anchor: NovelRows
+    novel_labels: int
+    """Of the novel rows, those that are labelled."""
+    doubt: float
+    """The sum of 1 - confidence over the rows that are not novel."""
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
@@ -92,4 +96,6 @@ def _tally(block: Columns, start: int, classifier: Classifier) -> Tally:
         np.bincount(anchors[present], minlength=k), np.bincount(anchors[novel], minlength=k), example
     )
     empty = int((~present).sum())
-    return Tally(counts[1:], int(counts[0]) - empty, empty, len(novel), by_anchor)
+    doubts = 1 - block["confidence"]
+    novel_labels, doubt = int((doubts[novel] == 0).sum()), float(doubts.sum(where=block["novelty"] <= NOVEL))
+    return Tally(counts[1:], int(counts[0]) - empty, empty, len(novel), by_anchor, novel_labels, doubt)

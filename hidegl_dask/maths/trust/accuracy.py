@@ -5,7 +5,7 @@ they do show how often a given lead in the log-odds is right, and that carries o
 about one label a class none can be held out, and the result is judged by how firmly the graph holds it.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit, logit
@@ -22,11 +22,11 @@ from hidegl_dask.maths.numerics.search import divide, find_nearest
 from hidegl_dask.maths.numerics.sparse import from_rows, multiply
 from hidegl_dask.maths.prior import ODDS_PER_SHARE, DiffusionMap, Prior, estimate_prior
 from hidegl_dask.maths.trust.calibration import Calibration, calibrate, confidence, root
-from hidegl_dask.maths.trust.novelty import Novelty
 from hidegl_dask.maths.trust.survey import Estimate, wilson
 
 _SAMPLE_ROWS = 2000
-_FEWEST_ROWS = 20
+FEWEST_ROWS = 20
+"""With fewer, a mean confidence says little."""
 _CAUTION = 100
 """How many held-out labels it takes to move the temperature by a factor of e."""
 _OPTIMISM = 0.15
@@ -62,11 +62,11 @@ def sample_rows(n_rows: int, labelled: np.ndarray) -> np.ndarray:
     return free if 20 * len(free) > len(rows) else np.sort(rows)
 
 
-def assess(result: Result, scores: Scores, novelty: Novelty, sample: Placement) -> Calibration:
+def assess(result: Result, scores: Scores, sample: Placement) -> Calibration:
     """Estimate the accuracy on a `sample` of the rows, and make their mean confidence equal to it."""
     labelled, anchor_tree = result.labelled, result.graph.anchor_tree
     sample = sample[sample.present]
-    if len(sample) < _FEWEST_ROWS:
+    if len(sample) < FEWEST_ROWS:
         # Nearly all the rows are empty, so the anchors stand in for them.
         anchors = thinned(anchor_tree.anchors, _SAMPLE_ROWS)
         sample = anchor_tree.place(Points(anchors, np.zeros(len(anchors), np.float32)))
@@ -82,25 +82,22 @@ def assess(result: Result, scores: Scores, novelty: Novelty, sample: Placement) 
         accuracy += untested * _untested(result)
     # An untested result may be wrong in whole clusters, so none of its rows is quite sure.
     trust = float(1 - untested * (1 - accuracy) / 2)
-    calibration = calibrate(odds, labelled.n_classes, accuracy, trust, anchor_tree.settings.exact)
-    if result.prior is None:
-        return calibration
-    held_out = len(np.unique(labelled.clumps[_tried(result, result.prior)]))
-    trials = np.array(held_out * _BEST_PRECISION / (held_out + _BEST_PRECISION))
-    # Novel rows may be a class that was missed, or a corner of a known one. The interval allows for both.
-    capped = calibration.probabilities(odds, novelty.of(sample), labelled.n_classes)[0].max(axis=1).mean()
-    worst, best = wilson(np.array(capped, float), trials), wilson(np.array(accuracy), trials)
-    middle = best.value + _MISSED_CLASS * (worst.value - best.value)
-    return replace(calibration, accuracy=Estimate(middle, worst.low, best.high))
+    return calibrate(odds, labelled.n_classes, accuracy, trust, anchor_tree.settings.exact)
 
 
-def _tried(result: Result, prior: Prior) -> np.ndarray:
-    return np.flatnonzero(~np.isnan(prior.held_out[:, 0]) & result.labelled.is_row)
+def expected_accuracy(doubt: float, novel: float, n_held_out: int) -> Estimate:
+    """From the mean of 1 - confidence over the rows that are not novel, and the share that are.
+
+    Novel rows may be a class that was missed, or a corner of a known one. The interval allows for both.
+    """
+    usual = wilson(np.array(1 - doubt), np.array(1 / (1 / n_held_out + 1 / _BEST_PRECISION)))
+    return Estimate(usual.value * (1 - _MISSED_CLASS * novel), usual.low * (1 - novel), usual.high)
 
 
 def _by_held_out(result: Result, prior: Prior, sample: Placement) -> float:
     """The rows' mean confidence, at the temperature that makes held-out labels as sure as they are right."""
-    labelled, anchor_tree, tried = result.labelled, result.graph.anchor_tree, _tried(result, prior)
+    labelled, anchor_tree = result.labelled, result.graph.anchor_tree
+    tried = np.flatnonzero(~np.isnan(prior.held_out[:, 0]) & labelled.is_row)
     tried = tried[:: 1 + len(tried) // _SAMPLE_ROWS]
     # As in the guess, held-out labels stand for their classes' rows, by half.
     importance = np.sqrt(prior.shares * labelled.evidence.sum() / np.maximum(labelled.counts(), 1e-9))

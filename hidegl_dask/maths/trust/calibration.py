@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from hidegl_dask.maths.prior.balance import exponentials, softmax
-from hidegl_dask.maths.trust.survey import Estimate
 
 _BISECTIONS = 12
 _LEAST_TRUST = 0.02
@@ -21,8 +20,6 @@ class Calibration:
     trust: float = 1.0
     relative: bool = False
     """Whether scores are first divided by their range, since they fade with the distance from the labels."""
-    accuracy: Estimate | None = None
-    """Of the result on the unlabelled rows, where the solve held labels out to estimate it."""
     cutoff: float | None = None
     """Only in a model of format 1 or 2: the novelty at which its trust is halved, in place of the cap."""
 

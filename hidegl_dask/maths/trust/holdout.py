@@ -31,13 +31,21 @@ class HeldOut(PerRow):
         predicted = np.where(np.isnan(own), -1, classes[np.arange(len(own)), chances.argmax(axis=1)])
         return cls(predicted, own / (1.000001 - own) * (labelled.n_classes - 1))
 
-    def doubts(self, count: int | None) -> np.ndarray:
-        """The labels that look more like a slip than like a hard row, or else the `count` most doubtful."""
-        ranked = np.argsort(self.support, kind="stable")[: (self.predicted >= 0).sum()]
+    def doubts(self, count: int | None, polygons: np.ndarray | None) -> np.ndarray:
+        """The labels that look more like a slip than like a hard row, or else the `count` most doubtful.
+
+        A polygon was one decision, so its pixel of median support speaks for it.
+        """
+        tried = np.flatnonzero(self.predicted >= 0)
+        if polygons is not None:
+            sizes = np.unique(polygons[tried], return_counts=True)[1]
+            tried = tried[np.lexsort((self.support[tried], polygons[tried]))][sizes.cumsum() - 1 - sizes // 2]
+        ranked = tried[np.argsort(self.support[tried], kind="stable")]
         if count is not None:
             return ranked[:count]
-        room = (self.support < _CONTRADICTED).sum() + max(1, len(self.support) // _LABELS_PER_DOUBT)
-        return ranked[self.support[ranked] < _DOUBTFUL][:room]
+        support = self.support[ranked]
+        room = (support < _CONTRADICTED).sum() + max(1, len(ranked) // _LABELS_PER_DOUBT)
+        return ranked[support < _DOUBTFUL][:room]
 
 
 def half_of(codes: np.ndarray, clumps: np.ndarray, seed: int) -> np.ndarray:
