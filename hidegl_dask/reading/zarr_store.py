@@ -4,7 +4,6 @@ import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from io import FileIO
 from itertools import product, takewhile
 from math import prod
 from typing import Any
@@ -22,8 +21,7 @@ from hidegl_dask.storage.source import Source, listed
 
 _COMPRESSORS = {"zstd": numcodecs.Zstd, "blosc": numcodecs.Blosc, "gzip": numcodecs.GZip}
 _LEAST_TASK_BYTES = 2**22
-# Zarr spends a third of a millisecond on each chunk, which with smaller ones is a third of a whole run.
-_SMALL_CHUNK_BYTES = 2**17
+_UNWRITTEN = np.frombuffer(b"no chunk ends so", np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -229,33 +227,50 @@ class StoredArray:
         return np.asarray(array[selection])
 
     def _decode_rows(self, folder: str, decode: Callable, start: int, stop: int) -> np.ndarray:
-        (height, width), rows = self._file_shape, np.empty((stop - start, self.shape[1]), self.dtype)
+        """Zarr spends a third of a millisecond on each chunk, and copies it twice."""
+        height, width = self._file_shape
+
+        def chunk(i: int, j: int) -> np.ndarray:
+            try:
+                stored = np.fromfile(f"{folder}/{self._metadata.encode_chunk_key((i, j))}", np.uint8)
+            except FileNotFoundError:
+                return np.full((height, width), self._metadata.fill_value or 0, self.dtype)
+            return decode(stored).view(self.dtype).reshape(height, width)
+
+        if (start % height, stop - start, self.shape[1]) == (0, height, width):
+            return chunk(start // height, 0)
+        rows = np.empty((stop - start, self.shape[1]), self.dtype)
         for i, j in product(*self._places((slice(start, stop),))):
             top = i * height - start
             target = rows[max(top, 0) : top + height, j * width : (j + 1) * width]
-            try:
-                with FileIO(f"{folder}/{self._metadata.encode_chunk_key((i, j))}") as file:
-                    chunk = np.frombuffer(decode(file.readall()), self.dtype).reshape(height, width)
-                target[:] = chunk[max(-top, 0) :][: len(target), : target.shape[1]]
-            except FileNotFoundError:
-                target[:] = self._metadata.fill_value or 0
+            target[:] = chunk(i, j)[max(-top, 0) :][: len(target), : target.shape[1]]
         return rows
 
 
+def _decompress(codec: Any, size: int, stored: np.ndarray) -> np.ndarray:
+    """Into NumPy's memory, which comes in huge pages. A codec does not say how much of it it has filled."""
+    if codec is None:
+        return stored
+    out = np.empty(size, np.uint8)
+    end, mark = out[-len(_UNWRITTEN) :], _UNWRITTEN[:size]
+    end[:] = mark
+    codec.decode(stored, out)
+    return np.frombuffer(codec.decode(stored), np.uint8) if end.tobytes() == mark.tobytes() else out
+
+
 def _plain_decoder(metadata: Any, dtype: np.dtype) -> Callable | None:
-    """The decompressor of a matrix in small chunks of plain numbers in C order. The rest is left to Zarr."""
-    if prod(metadata.chunks) * dtype.itemsize > _SMALL_CHUNK_BYTES:
-        return None
+    """The decompressor of a matrix of plain numbers in C order. The rest is left to Zarr."""
+    size = prod(metadata.chunks) * dtype.itemsize
     if len(metadata.shape) != 2 or dtype.kind not in "biuf" or dtype != dtype.newbyteorder("<"):
         return None
     if metadata.zarr_format == 2:
         is_plain = metadata.order == "C" and not metadata.filters
-        return None if not is_plain else metadata.compressor.decode if metadata.compressor else bytes
+        return partial(_decompress, metadata.compressor, size) if is_plain else None
     match [codec.to_dict() for codec in metadata.codecs]:
         case [{"name": "bytes", "configuration": {"endian": "big"}}, *_]:
             return None
         case [{"name": "bytes"}]:
-            return bytes
+            return partial(_decompress, None, size)
         case [{"name": "bytes"}, {"name": name}] if name in _COMPRESSORS:
-            return _COMPRESSORS[name]().decode
+            return partial(_decompress, _COMPRESSORS[name](), size)
     return None

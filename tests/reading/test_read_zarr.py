@@ -52,12 +52,11 @@ def test_any_layout_gives_the_same_rows(tmp_path, layout, block_bytes):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_the_direct_path_for_small_chunks_reads_what_zarr_reads(tmp_path, layout, monkeypatch):
+@pytest.mark.parametrize("block_bytes", [112, 200])
+def test_the_direct_path_reads_what_zarr_reads(tmp_path, layout, block_bytes):
     array = zarr.create_array(tmp_path / "x", shape=X.shape, dtype="f4", fill_value=7, **LAYOUTS[layout])
     array[10:45] = X[10:45]
-    for most in (2**17, 0):
-        monkeypatch.setattr("hidegl_dask.reading.zarr_store._SMALL_CHUNK_BYTES", most)
-        assert_array_equal(matrix(open_features(tmp_path / "x", block_bytes=200)), array[:])
+    assert_array_equal(matrix(open_features(tmp_path / "x", block_bytes=block_bytes)), array[:])
 
 
 def test_blocks_are_whole_chunks(store):
@@ -109,6 +108,17 @@ def test_rows_in_missing_chunks_are_counted(tmp_path):
 def test_a_corrupt_chunk_is_an_error(tmp_path, layout):
     zarr.create_array(tmp_path / "x", data=X, **LAYOUTS[layout])
     (tmp_path / "x/c/1/0").write_bytes((tmp_path / "x/c/1/0").read_bytes()[:40])
+    with pytest.raises(InputError, match="Cannot read"):
+        matrix(open_features(tmp_path / "x"))
+
+
+@pytest.mark.parametrize("layout", ["zstd", "blosc", "gzip", "raw", "v2"])
+@pytest.mark.parametrize("height", [6, 8])
+def test_a_sound_chunk_of_another_size_is_an_error(tmp_path, layout, height):
+    array = zarr.create_array(tmp_path / "x", data=X, **LAYOUTS[layout])
+    zarr.create_array(tmp_path / "other", data=X, **LAYOUTS[layout] | {"chunks": (height, 4)})
+    key = array.metadata.encode_chunk_key((1, 0))
+    (tmp_path / "other" / key).replace(tmp_path / "x" / key)
     with pytest.raises(InputError, match="Cannot read"):
         matrix(open_features(tmp_path / "x"))
 
