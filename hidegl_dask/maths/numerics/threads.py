@@ -3,12 +3,12 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import scipy.linalg  # noqa: F401  Loads SciPy's own BLAS, which the controller must find.
 from threadpoolctl import ThreadpoolController
@@ -16,8 +16,18 @@ from threadpoolctl import ThreadpoolController
 T = TypeVar("T")
 Item = TypeVar("Item")
 
-_threads: ContextVar[tuple[int, ThreadPoolExecutor | None]] = ContextVar("threads", default=(1, None))
-"""How many this task may use, and the pool that holds all but its own."""
+_MOST_HELPERS = 4096
+
+
+class _Crew(NamedTuple):
+    """The cores of one task. Work that is spread within spread work draws on the same ones."""
+
+    size: int
+    idle: threading.Semaphore
+    pool: ThreadPoolExecutor
+
+
+_crew: ContextVar[_Crew | None] = ContextVar("crew", default=None)
 _controller = cache(ThreadpoolController)
 
 
@@ -66,14 +76,23 @@ _process_limit = _ProcessLimit()
 @contextmanager
 def using_threads(count: int) -> Iterator[None]:
     """Hold BLAS to one thread, and let `spread` use `count`."""
-    # A pool starts its threads only when it has work for them.
-    with ThreadPoolExecutor(count - 1) if count > 1 else nullcontext() as pool:
-        token = _threads.set((count, pool))
-        try:
-            with _process_limit, _one_blas_thread() if _limits_each_thread() else nullcontext():
-                yield
-        finally:
-            _threads.reset(token)
+    # A pool starts threads only when it has work for them. Some may be waiting for their own helpers.
+    with (
+        ThreadPoolExecutor(_MOST_HELPERS) if count > 1 else nullcontext() as pool,
+        _process_limit,
+        _joining(_Crew(count, threading.Semaphore(count - 1), pool) if pool else None),
+    ):
+        yield
+
+
+@contextmanager
+def _joining(crew: _Crew | None) -> Iterator[None]:
+    token = _crew.set(crew)
+    try:
+        with _one_blas_thread() if _limits_each_thread() else nullcontext():
+            yield
+    finally:
+        _crew.reset(token)
 
 
 def spread(work: Callable[[int, int], T], size: int, smallest: int = 1) -> list[T]:
@@ -81,32 +100,51 @@ def spread(work: Callable[[int, int], T], size: int, smallest: int = 1) -> list[
 
     The parts depend on the thread count, so the outcome of `work` must not.
     """
-    parts = max(1, min(_threads.get()[0], size // smallest))
+    parts = max(1, min(crew.size, size // smallest)) if (crew := _crew.get()) else 1
     bounds = list(pairwise(size * part // parts for part in range(parts + 1)))
     return spread_over(lambda part: work(*part), bounds)
 
 
 def spread_over(work: Callable[[Item], T], items: Sequence[Item]) -> list[T]:
     """`work` for each item, likewise. A thread takes the next item whenever it is free."""
-    count, pool = _threads.get()
-    if pool is None or len(items) < 2:
+    if (crew := _crew.get()) is None or len(items) < 2:
         return [work(item) for item in items]
-    waiting, results = deque(enumerate(items)), {}
+    waiting, results, helpers = deque(enumerate(items)), {}, list[Future]()
 
-    def drain() -> None:
-        with using_threads(1):
-            while True:
-                try:
-                    place, item = waiting.popleft()
-                except IndexError:
-                    return
-                results[place] = work(item)
+    def do_next() -> None:
+        try:
+            place, item = waiting.popleft()
+        except IndexError:  # Another thread took the last.
+            return
+        results[place] = work(item)
 
-    helpers = [pool.submit(drain) for _ in range(min(count, len(items)) - 1)]
+    def assist() -> None:
+        try:
+            with _joining(crew):
+                while waiting:
+                    do_next()
+        finally:
+            crew.idle.release()
+
     try:
-        drain()
+        while waiting:
+            for _ in range(len(waiting) - 1):
+                if not crew.idle.acquire(blocking=False):
+                    break
+                helpers.append(crew.pool.submit(assist))
+            do_next()
     finally:
         waiting.clear()
-        for helper in helpers:
-            helper.result()
+        if not all(helper.done() for helper in helpers):
+            crew.idle.release()  # While this thread waits, its helpers may spread onto its core.
+            for helper in helpers:
+                helper.exception()
+            crew.idle.acquire()
+    for helper in helpers:
+        helper.result()
     return [results[place] for place in range(len(items))]
+
+
+def together(*calls: Callable[[], Any]) -> list[Any]:
+    """The results of independent steps. Name the longest first."""
+    return spread_over(lambda call: call(), calls)
