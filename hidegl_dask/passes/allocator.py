@@ -4,15 +4,20 @@ import ctypes
 import platform
 from functools import cache
 
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_SPARE_BYTES = 2**28
 
 _has_one_heap = False
 
 
 def share_one_heap() -> None:
-    """For a process of our own, since it cannot be undone. NumPy allocates under the GIL, so nobody waits."""
+    """For a process of our own, since it cannot be undone. NumPy allocates under the GIL, so nobody waits.
+
+    Large arrays come from that heap too. Otherwise each is fresh memory, which the system must first clear.
+    """
     global _has_one_heap
-    _has_one_heap = (glibc := _glibc()) is not None and bool(glibc.mallopt(_M_ARENA_MAX, 1))
+    settings = {_M_ARENA_MAX: 1, _M_MMAP_MAX: 0, _M_TRIM_THRESHOLD: _SPARE_BYTES}
+    _has_one_heap = (glibc := _glibc()) is not None and all(glibc.mallopt(*each) for each in settings.items())
 
 
 def release_free_memory() -> None:
