@@ -17,7 +17,7 @@ from hidegl_dask.maths.features.projection import fit_projection
 from hidegl_dask.maths.numerics.dense import product
 from hidegl_dask.maths.numerics.pruning import strongest_gram
 from hidegl_dask.maths.numerics.search import find_nearest
-from hidegl_dask.maths.numerics.sparse import multiply, multiply_transposed
+from hidegl_dask.maths.numerics.sparse import multiply
 from hidegl_dask.maths.numerics.threads import using_threads
 from hidegl_dask.maths.prior.diffusion_map import build_diffusion_map
 
@@ -64,11 +64,8 @@ def searches(points, tree):
 def products(X, axes, z):
     beside("Rows x axes", partial(product, X, axes), "NumPy", lambda: X @ axes)
     for width in (10, 32):
-        on_anchors, on_rows = (np.ones((size, width), np.float32) for size in z.shape[::-1])
+        on_anchors = np.ones((z.shape[1], width), np.float32)
         beside(f"Z x {width} columns", partial(multiply, z, on_anchors), "SciPy", partial(z.dot, on_anchors))
-        sums = np.zeros_like(on_anchors)
-        ours = partial(multiply_transposed, z, on_rows, sums)
-        beside(f"Zᵀ x {width} columns", ours, "SciPy", partial(z.T.dot, on_rows))
     beside("ZᵀZ, pruned", partial(strongest_gram, z, 64), "SciPy, not pruned", lambda: z.T @ z)
 
 

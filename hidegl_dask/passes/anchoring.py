@@ -30,9 +30,10 @@ class _Sample:
 
 def seed(points: Batches, projection: Delayed, settings: GraphSettings) -> Delayed:
     """A first `AnchorTree`, by k-means on an even sample of the rows that have features."""
-    n_rows = points.n_rows
+    n_rows, (rank,) = points.n_rows, fetch(field(projection, "rank"))
     while True:
-        share = max(SEEDING_ROWS_PER_ANCHOR * settings.anchor_count(n_rows), _FEWEST_SEEDING_ROWS) / n_rows
+        wanted = SEEDING_ROWS_PER_ANCHOR * settings.anchor_count(n_rows, rank)
+        share = max(wanted, _FEWEST_SEEDING_ROWS) / n_rows
         starts = (start for start, _ in points.bounds())
         batches = zip(points.parts, starts, strict=True)
         sample = gathered(_joined, *(task(_sample, *batch, share, settings.seed) for batch in batches))

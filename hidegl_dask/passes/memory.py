@@ -72,7 +72,7 @@ class WorkerLimits:
         """
         settings, n = job.settings, job.n_rows
         rank = job.rank if settings.rank == "auto" else min(job.n_features, settings.rank or job.n_features)
-        k = min(settings.anchor_count(n, rank), n)
+        k = min(settings.anchor_count(n, rank, dimension=rank), n)
         # AGR solves a dense system.
         dense = 100 * k if settings.n_neighbors is None else 0 if settings.refine else 11 * k
         links = k * max(dense, 64 * OVERLAPS_PER_ANCHOR * (1 if settings.exact else 2))

@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import threading
+import time
 
 import dense_oracle as oracle
 import numpy as np
@@ -19,10 +21,10 @@ from hidegl_dask.maths.numerics.dense import product
 from hidegl_dask.maths.numerics.kmeans import kmeans
 from hidegl_dask.maths.numerics.pruning import largest_places, strongest, strongest_gram, strongest_sum
 from hidegl_dask.maths.numerics.registers import DIGIT
-from hidegl_dask.maths.numerics.search import divide, find_nearest
+from hidegl_dask.maths.numerics.search import CANDIDATES, divide, divide_for, find_nearest
 from hidegl_dask.maths.numerics.solvers import solve
-from hidegl_dask.maths.numerics.sparse import gram, multiply, multiply_transposed, visiting_order
-from hidegl_dask.maths.numerics.threads import spread_over, using_threads
+from hidegl_dask.maths.numerics.sparse import gram, multiply, multiply_transposed
+from hidegl_dask.maths.numerics.threads import _crew, spread_over, together, using_threads
 
 
 def normal(rng, *shape):
@@ -95,6 +97,17 @@ def test_pruned_search_finds_nearly_all_on_any_number_of_threads():
         np.testing.assert_array_equal(find_nearest(points, anchors, 8, divide(anchors))[0], pruned)
 
 
+def test_cells_list_as_many_candidates_as_the_rows_need():
+    rng, widths = np.random.default_rng(0), []
+    for dimension in (2, 8):
+        points, anchors = normal(rng, 2000, dimension), normal(rng, 8192, dimension)
+        cells = divide_for(anchors, 10)
+        found, exact = (find_nearest(points, anchors, 8, each)[0] for each in (cells, None))
+        assert (found[:, :, None] == exact[:, None]).any(axis=1).mean() > 0.985
+        widths.append(cells.candidates.shape[1])
+    assert widths[0] < CANDIDATES < widths[1]
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_sparse_products(seed):
     rng = np.random.default_rng(seed)
@@ -149,8 +162,10 @@ def test_pruned_products_and_sums_are_the_pruned_whole():
     assert abs(added - strongest(z + z[::-1], 9)).max() == 0
 
 
-def test_largest_places_are_in_order_whatever_the_sign():
-    values = normal(np.random.default_rng(0), 30, 200).round(1) + np.float32(0.01)
+@pytest.mark.parametrize("width", [200, 5000])
+def test_largest_places_are_in_order_whatever_the_sign(width):
+    values = normal(np.random.default_rng(0), 30, width).round(1) + np.float32(0.01)
+    values[0, ::17] += 100  # The sample of this row sets a floor that is too high.
     for count in (1, 150, 200):
         places = largest_places(values, count)
         np.testing.assert_array_equal(places, np.argsort(-values, kind="stable")[:, :count])
@@ -194,12 +209,11 @@ def test_rows_are_projected_in_one_pass_as_they_are_step_by_step(dtype, metric, 
     np.testing.assert_array_equal(projection.apply(rows[-1:]).coordinates, quick.coordinates[-1:])
 
 
-def test_rows_may_be_visited_in_any_order():
+@pytest.mark.parametrize("k", [7000, 110_000])
+def test_offsets_do_not_depend_on_the_order_in_which_rows_are_visited(k):
     rng = np.random.default_rng(0)
-    z = sparse.random_array((3000, 70_000), density=3e-5, format="csr", rng=0, dtype=np.float32)
-    points, anchors = normal(rng, 3000, 20), normal(rng, 70_000, 20)
-    assert (np.diff(visiting_order(z, anchors)) < 0).any()
-    np.testing.assert_allclose(multiply_transposed(z, points), z.T @ points, atol=1e-5)
+    z = sparse.random_array((3000, k), density=2 / k, format="csr", rng=0, dtype=np.float32)
+    points, anchors = normal(rng, 3000, 20), normal(rng, k, 20)
     codes = offsets.encode(points, z, anchors, np.full(20, 2, np.float32))
     assert np.abs(codes - 8 * (points - z @ anchors)).max() < 0.501
 
@@ -211,3 +225,31 @@ def test_spread_work_keeps_its_order_and_its_errors():
         ]
         with pytest.raises(ZeroDivisionError):
             spread_over(lambda item: 1 / item, range(-20, 20))
+
+
+def test_a_core_that_falls_idle_joins_the_work_that_is_left():
+    both = threading.Barrier(2, timeout=30)
+
+    def late():
+        while not _crew.get().idle._value:
+            time.sleep(0.001)
+        return sorted(spread_over(lambda _: both.wait(), range(2)))
+
+    for steps in ((late, int), (int, late)):
+        with using_threads(2):
+            assert [0, 1] in together(*steps)
+
+
+def test_nested_work_never_runs_on_more_threads_than_it_was_given():
+    room = threading.Semaphore(3)
+
+    def descend(depth):
+        if depth:
+            return all(spread_over(descend, [depth - 1] * 4))
+        had_room = room.acquire(blocking=False)
+        time.sleep(0.001)
+        room.release()
+        return had_room
+
+    with using_threads(3):
+        assert descend(4)

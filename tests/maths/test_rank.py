@@ -52,10 +52,19 @@ def test_effective_dimension_of_sparse_bits_is_their_number():
 
 @pytest.mark.parametrize("n_rows", [1, 7, 300, 10_000, 10**9])
 def test_anchor_count_grows_with_dimension_within_bounds(n_rows):
-    counts = [choose_anchor_count(n_rows, dimension) for dimension in (0, 2, 8, 30, np.inf)]
+    counts = [choose_anchor_count(n_rows, 50, dimension) for dimension in (0, 2, 8, 30, np.inf)]
     assert counts == sorted(counts)
     assert counts[0] >= 1
     assert counts[-1] == min(n_rows, MOST_ANCHORS)
+
+
+def test_wide_rows_get_fewer_anchors():
+    counts = [choose_anchor_count(10**8, rank, 30) for rank in (50, 128, 4096)]
+    assert counts == [
+        MOST_ANCHORS,
+        31_250,
+        16_384,
+    ]
 
 
 def test_a_long_tail_of_unequal_noise_is_not_taken_for_signal():

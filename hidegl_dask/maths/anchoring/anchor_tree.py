@@ -11,7 +11,7 @@ from hidegl_dask.maths.anchoring.settings import GraphSettings
 from hidegl_dask.maths.anchoring.tree import spanning_tree
 from hidegl_dask.maths.features.projection import Points
 from hidegl_dask.maths.numerics.rows import PerRow
-from hidegl_dask.maths.numerics.search import Cells, divide, find_nearest
+from hidegl_dask.maths.numerics.search import Cells, divide_for, find_nearest
 from hidegl_dask.maths.numerics.sparse import Matrix, from_rows, multiply
 
 REACH = 9.0
@@ -117,7 +117,7 @@ class AnchorTree:
 
 def span(settings: GraphSettings, anchors: np.ndarray, bandwidth: float, spread: np.ndarray) -> AnchorTree:
     """Join the anchors by their minimum spanning tree, and index them for search."""
-    cells = None if settings.exact else divide(anchors)
+    cells = None if settings.exact else divide_for(anchors, _TREE_NEIGHBOURS)
     neighbours, distances = find_nearest(anchors, anchors, _TREE_NEIGHBOURS, cells)
     spacing = distances[:, min(_SPACING_NEIGHBOUR, distances.shape[1] - 1)]
     return AnchorTree(

@@ -16,10 +16,12 @@ from hidegl_dask.maths.numerics.kmeans import kmeans
 from hidegl_dask.maths.numerics.rows import thinned
 from hidegl_dask.maths.numerics.search import find_nearest, squared_spans
 from hidegl_dask.maths.numerics.solvers import solve
-from hidegl_dask.maths.numerics.sparse import diagonal, multiply, multiply_transposed
+from hidegl_dask.maths.numerics.sparse import diagonal, multiply
 
 TREE_PULL = 0.05
 """λ1, as a multiple of the rows per anchor."""
+PULLED_ROWS = 5
+"""In the default variant λ1 stops growing here, so that an anchor with many rows goes where they are."""
 
 _STRAYS = 512
 _ANCHORS_PER_STRAY = 64
@@ -49,7 +51,7 @@ def seed_anchors(
     sample: np.ndarray, n_rows: int, settings: GraphSettings, projection: Projection
 ) -> AnchorTree:
     few = thinned(sample, 4096)
-    count = settings.anchor_count(n_rows, effective_dimension(few))
+    count = settings.anchor_count(n_rows, sample.shape[1], effective_dimension(few))
     rng = np.random.default_rng(settings.seed)
     anchors = kmeans(sample, count, settings.seeding_steps(count), rng)
     return span(settings, anchors, _bandwidth(sample, anchors, settings, projection), spread_of(few))
@@ -74,8 +76,8 @@ def anchor_sums(points: Points, anchor_tree: AnchorTree) -> AnchorSums:
     mass, moment = np.zeros(len(anchor_tree.anchors)), np.zeros(anchor_tree.anchors.shape, precision)
     energy = 0.0
     for rows, z in anchor_tree.tiles(placement):
-        mass += multiply_transposed(z, np.ones((z.shape[0], 1), np.float32))[:, 0]
-        multiply_transposed(z, points.coordinates[rows], out=moment)
+        mass += z.T @ np.ones(z.shape[0], precision)
+        moment += z.T @ points.coordinates[rows].astype(precision, copy=False)
         if isinstance(z, np.ndarray):
             # log Σ_s exp(-d_s / σ) = -d_1 / σ - log z_1
             terms = placement.distance[rows] + anchor_tree.bandwidth * np.log(z.max(axis=1).clip(1e-30))
@@ -115,8 +117,9 @@ def _covering(anchors: np.ndarray, sums: AnchorSums) -> np.ndarray:
 
 def _pulling_edges(anchor_tree: AnchorTree, sums: AnchorSums) -> csr_array:
     """λ1 G, less the edges that are longer than their ends reach."""
-    pull = anchor_tree.settings.tree_pull
-    pull = TREE_PULL * sums.mass.mean() if pull is None else pull
+    settings, rows = anchor_tree.settings, sums.mass.mean()
+    if (pull := settings.tree_pull) is None:
+        pull = TREE_PULL * (rows if settings.exact else min(rows, PULLED_ROWS))
     starts, ends = anchor_tree.tree.nonzero()
     short = squared_spans(anchor_tree.anchors, starts, ends) <= np.minimum(
         anchor_tree.reach[starts], anchor_tree.reach[ends]

@@ -66,7 +66,7 @@ def graph_sums(placement: Placement, anchor_tree: AnchorTree) -> GraphSums:
     totals = np.zeros((len(anchor_tree.anchors), 3))
     overlap = None
     for rows, z in anchor_tree.tiles(placement):
-        multiply_transposed(z, values[rows], out=totals)
+        totals += multiply_transposed(z, values[rows])
         part = gram(z) if links is None else strongest_gram(z, links)
         overlap = part if overlap is None else _added(overlap, part, links)
     return GraphSums(int(placement.present.sum()), totals, csr_array(overlap), links)

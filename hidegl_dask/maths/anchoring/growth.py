@@ -25,7 +25,8 @@ def add_anchors(graph: Graph, sample: Points, n_rows: int) -> AnchorTree:
         return tree
     k, rows_each = len(tree.anchors), n_rows / len(sample)
     total = graph.n_rows + round(rows_each * len(rows))
-    wanted = settings.anchor_count(total, effective_dimension(thinned(np.vstack([tree.anchors, rows]), 4096)))
+    dimension = effective_dimension(thinned(np.vstack([tree.anchors, rows]), 4096))
+    wanted = settings.anchor_count(total, rows.shape[1], dimension)
 
     nearest, distances = (found[:, 0] for found in find_nearest(rows, tree.anchors, 1, tree.cells))
     is_far = distances > _FAR * np.maximum(tree.spacing, graph.distance)[nearest]

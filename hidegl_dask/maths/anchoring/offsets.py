@@ -18,12 +18,15 @@ from hidegl_dask.maths.numerics.lanes import (
     store_some,
 )
 from hidegl_dask.maths.numerics.search import squared_lengths
-from hidegl_dask.maths.numerics.sparse import Matrix, coming_row, parts, visiting_order
+from hidegl_dask.maths.numerics.sparse import Matrix, parts
 
 STEPS_PER_SPREAD = 16
 """So a byte holds offsets of up to 8 standard deviations."""
 LEAST_SPREAD = 1e-6
 """That of a constant coordinate, as a share of the widest."""
+
+_CACHED_BYTES = 2**23
+_ROWS_AHEAD = 8
 
 
 def spread_of(points: np.ndarray) -> np.ndarray:
@@ -37,9 +40,12 @@ def encode(points: np.ndarray, z: Matrix, anchors: np.ndarray, spread: np.ndarra
     if isinstance(z, np.ndarray):
         return encode(points - z @ anchors, csr_array(z.shape, dtype=np.float32), anchors, spread)
     codes, scales = np.empty(points.shape, np.int8), plain(STEPS_PER_SPREAD / spread)
-    _round_offsets(
-        plain(points), *parts(z, np.float32), visiting_order(z, anchors), plain(anchors), scales, codes
-    )
+    order = np.arange(len(points))
+    if anchors.nbytes > _CACHED_BYTES and z.nnz:
+        # Rows with the same first anchor share many others. NumPy sorts 16-bit keys by radix.
+        first = z.indices.take(z.indptr[:-1], mode="clip") // (1 + len(anchors) // 2**16)
+        order = np.argsort(first.astype(np.uint16), kind="stable")
+    _round_offsets(plain(points), *parts(z, np.float32), order, plain(anchors), scales, codes)
     return codes
 
 
@@ -59,10 +65,11 @@ def _round_offsets(
     out: np.ndarray,
 ) -> None:
     rank, low, high = len(scales), repeat(np.float32(-127), RUN), repeat(np.float32(127), RUN)
-    for turn in range(len(order)):
-        i, coming = order[turn], coming_row(starts, columns, weights, order, turn)
-        prefetch(points, coming)
-        prefetch(out, coming)
+    for turn, i in enumerate(order):
+        if anchors.nbytes > _CACHED_BYTES:
+            coming = order[min(turn + _ROWS_AHEAD, len(order) - 1)]
+            prefetch(points, coming)
+            prefetch(out, coming)
         for f in range(0, rank, RUN):
             rebuilt = repeat(np.float32(0), RUN)
             for entry in range(np.uint32(starts[i]), np.uint32(starts[i + 1])):

@@ -4,16 +4,18 @@ from dataclasses import dataclass, replace
 from math import inf
 from typing import Literal
 
-import numpy as np
-
 NEIGHBOURS = 8
 PUBLISHED_NEIGHBOURS = 5
 DENSE_ANCHORS = 500
 PUBLISHED_ANCHORS = 2048
-MOST_ANCHORS = 32_768
+MOST_ANCHORS = 40_960
 
 _FEWEST_ANCHORS = 256
+_CHEAP_ANCHORS = 16_384
+_MOST_IN_FEW_DIMENSIONS = 32_768
+_MOST_COORDINATES = 4_000_000
 _ROWS_PER_ANCHOR = 3
+_ROWS_PER_COSTLY_ANCHOR = 25
 _ANCHORS_PER_SQUARED_DIMENSION = 130
 
 
@@ -46,11 +48,11 @@ class GraphSettings:
             self, metric=built.metric if is_plain else self.metric, context=self.context and built.context
         )
 
-    def anchor_count(self, n_rows: int, dimension: float = inf) -> int:
-        """k for rows of this `effective_dimension`. Without it, the most that k can be."""
+    def anchor_count(self, n_rows: int, rank: int, dimension: float = inf) -> int:
+        """k for rows of this rank and `effective_dimension`. Without it, the most that k can be."""
         if self.n_anchors is not None:
             return self.n_anchors
-        chosen = choose_anchor_count(n_rows, dimension)
+        chosen = choose_anchor_count(n_rows, rank, dimension)
         if self.exact:
             chosen = min(max(n_rows // 5, min(n_rows, 50)), PUBLISHED_ANCHORS)
         return min(chosen, DENSE_ANCHORS) if self.n_neighbors is None else chosen
@@ -66,12 +68,13 @@ class GraphSettings:
         return 20 if self.n_neighbors is None else 3 if self.exact else 1
 
 
-def choose_anchor_count(n_rows: int, dimension: float) -> int:
+def choose_anchor_count(n_rows: int, rank: int, dimension: float) -> int:
     """An anchor for every few rows, or up to one a row where the rows spread in many directions.
 
     In few dimensions, averaging rows shows where they are dense. In many, it mostly loses what they hold.
     """
-    wanted = max(n_rows / _ROWS_PER_ANCHOR, _ANCHORS_PER_SQUARED_DIMENSION * dimension**2, _FEWEST_ANCHORS)
-    # Past half of the most, anchors are worth their time only where each still has many rows.
-    affordable = np.clip(n_rows / 32, MOST_ANCHORS // 2, MOST_ANCHORS)
-    return int(max(1, min(wanted, n_rows, affordable)))
+    by_rows = min(n_rows / _ROWS_PER_ANCHOR, _MOST_IN_FEW_DIMENSIONS)
+    wanted = max(by_rows, _ANCHORS_PER_SQUARED_DIMENSION * dimension**2, _FEWEST_ANCHORS)
+    # Further anchors are worth their time only where each still has many rows, and wide ones cost more.
+    affordable = max(_CHEAP_ANCHORS, min(n_rows / _ROWS_PER_COSTLY_ANCHOR, _MOST_COORDINATES / rank))
+    return int(max(1, min(wanted, n_rows, affordable, MOST_ANCHORS)))

@@ -4,7 +4,8 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
-from hidegl_dask.maths.numerics.compiled import kernel
+from hidegl_dask.maths.numerics.compiled import kernel, plain
+from hidegl_dask.maths.numerics.nearest import squared_distance
 from hidegl_dask.maths.numerics.sparse import from_rows
 
 _LANDMARKS = 2048
@@ -24,7 +25,7 @@ def spanning_tree(
     landmarks = np.union1d(one_per_part, np.arange(0, k, 1 if exact else -(-k // _LANDMARKS)))
 
     parents, lengths = np.zeros(len(landmarks), np.int64), np.full(len(landmarks), np.inf, np.float32)
-    _prim(anchors[landmarks], parents, lengths, np.arange(1, len(landmarks)))
+    _prim(plain(anchors[landmarks], np.float32), parents, lengths, np.arange(1, len(landmarks)))
     ends = landmarks[1:].astype(np.int32), landmarks[parents[1:]].astype(np.int32)
     bridges = csr_array((_as_weights(lengths[1:]), ends), shape=(k, k))
 
@@ -40,18 +41,15 @@ def _as_weights(squares: np.ndarray) -> np.ndarray:
 @kernel
 def _prim(points: np.ndarray, parents: np.ndarray, lengths: np.ndarray, outside: np.ndarray) -> None:
     """Grow a tree from point 0, writing each other point's parent and squared distance to it."""
-    newest = 0
+    newest = np.int64(0)
     for remaining in range(len(outside), 0, -1):
-        best = 0
+        best, least = 0, np.float32(np.inf)
         for place in range(remaining):
             j = outside[place]
-            square = np.float32(0)
-            for f in range(points.shape[1]):
-                offset = points[j, f] - points[newest, f]
-                square += offset * offset
+            square = squared_distance(points, j, points, newest)
             if square < lengths[j]:
                 parents[j], lengths[j] = newest, square
-            if lengths[j] < lengths[outside[best]]:
-                best = place
+            if lengths[j] < least:
+                best, least = place, lengths[j]
         newest = outside[best]
         outside[best] = outside[remaining - 1]

@@ -209,18 +209,25 @@ def _measure(
         for place in range(listed):
             j, wanted = shortlist[0, place], shortlist[1, place]
             i, anchor = lowest_bit(wanted), np.int64(candidates[group, np.uint64(j)])
-            row, square = order[np.uint64(start + i)], repeat(_ZERO, RUN)
-            for f in range(0, points.shape[1], RUN):
-                offset = _difference(points, row, anchors, anchor, f)
-                square = add_product(square, offset, offset)
+            square = squared_distance(points, order[np.uint64(start + i)], anchors, anchor)
             level = found[np.uint64(i)]
-            finds[np.uint64(level * ACROSS + i)] = np.float32(total(square)).view(np.int32) << 32 | anchor
+            finds[np.uint64(level * ACROSS + i)] = np.float32(square).view(np.int32) << 32 | anchor
             found[np.uint64(i)], depth = level + 1, max(depth, level + 1)
             wanted &= wanted - 1
             shortlist[0, np.uint64(left)], shortlist[1, np.uint64(left)] = j, wanted
             left += wanted != 0
         listed = left
     return depth
+
+
+@subroutine
+def squared_distance(left: np.ndarray, i: np.int64, right: np.ndarray, j: np.int64) -> float:
+    """|left[i] - right[j]|², for float32 rows."""
+    square = repeat(_ZERO, RUN)
+    for f in range(0, left.shape[1], RUN):
+        offset = _difference(left, i, right, j, f)
+        square = add_product(square, offset, offset)
+    return total(square)
 
 
 @subroutine

@@ -10,6 +10,7 @@ from hidegl_dask.maths.numerics.threads import spread
 
 _ROWS_PER_THREAD = 2048
 _ROWS_AHEAD = 8
+_SAMPLED = 17
 
 
 def strongest(matrix: csr_array, count: int) -> csr_array:
@@ -33,19 +34,19 @@ def strongest_gram(z: csr_array, count: int) -> csr_array:
 def largest_places(values: np.ndarray, count: int) -> np.ndarray:
     """The places of each row's `count` largest values, largest first."""
     places, kept = np.empty((len(values), count + 1), np.int32), np.empty((len(values), count + 1), np.int32)
-    columns, keys = np.tile(np.arange(values.shape[1], dtype=np.int32), (2, 1))
+    columns, keys = np.empty((2, values.shape[1]), np.int32)
     _keep_largest_of_rows(plain(values, np.float32).view(np.int32), columns, keys, places, kept)
     return np.sort(~kept[:, :count].astype(np.int64) << 32 | places[:, :count]).astype(np.int32)
 
 
 def _strongest_product(left: csr_array, right: csr_array, count: int) -> csr_array:
     (starts, members, shares), terms = parts(left, np.float32), parts(right, np.float32)
-    n_rows, width, longest = left.shape[0], right.shape[1], np.diff(right.indptr).max(initial=0)
+    n_rows, width = left.shape[0], right.shape[1]
 
     def some_rows(start: int, stop: int) -> csr_array:
         size = (stop - start) * min(count, width) + 1
         ends, columns, values = np.zeros(stop - start + 1, np.int32), *np.empty((2, size), np.int32)
-        sums, (touched, keys) = np.zeros(width, np.float32), np.empty((2, width + longest), np.int32)
+        sums, (touched, keys) = np.zeros(width, np.float32), np.empty((2, width + 1), np.int32)
         own = starts[start : stop + 1], members, shares
         _prune_product(*own, *terms, sums, touched, keys, count, ends, columns, values)
         return csr_array(
@@ -75,48 +76,56 @@ def _prune_product(
     """Row a of the product is Σ_i left[a, i] right[i, :]. Positive floats sort as their bits do."""
     last = len(left_columns) - 1
     for a in range(len(ends) - 1):
-        size = 0
-        for member in range(np.int64(left_starts[a]), np.int64(left_starts[a + 1])):
+        first, stop, size = np.int64(left_starts[a]), np.int64(left_starts[a + 1]), 0
+        for member in range(first, stop):
             coming = starts[np.uint32(left_columns[np.uint64(min(member + _ROWS_AHEAD, last))])]
             prefetch(columns, coming)
             prefetch(values, coming)
             i, share = np.uint32(left_columns[np.uint64(member)]), left_values[np.uint64(member)]
-            if size + starts[i + 1] - starts[i] > len(touched):
-                size = _without_repeats(touched, size)
             for entry in range(np.uint32(starts[i]), np.uint32(starts[i + 1])):
-                b, product = np.uint32(columns[entry]), max(share * values[entry], np.float32(0))
-                before = sums[b]
-                is_new, sums[b] = (before == 0) & (product > 0), before + product
-                # Writing only the new ones would make each sum wait for the last.
-                touched[np.uint64(size)] = b if is_new else -1
-                size += 1
-        size = _without_repeats(touched, size)
-        for place in range(size):
-            b = np.uint32(touched[place])
-            keys[place], sums[b] = np.float32(sums[b]).view(np.int32), 0
+                sums[np.uint32(columns[entry])] += share * values[entry]
+        # A second walk collects the sums and clears them, so that a column's repeats find nothing.
+        for member in range(first, stop):
+            i = np.uint32(left_columns[np.uint64(member)])
+            for entry in range(np.uint32(starts[i]), np.uint32(starts[i + 1])):
+                b = np.uint32(columns[entry])
+                key, sums[b] = np.float32(sums[b]).view(np.int32), 0
+                touched[np.uint64(size)], keys[np.uint64(size)] = b, key
+                size += int(key > 0)
         ends[a + 1] = ends[a] + _keep_largest(
             touched[:size], keys[:size], count, kept_columns[ends[a] :], kept[ends[a] :]
         )
-
-
-@subroutine
-def _without_repeats(touched: np.ndarray, size: int) -> int:
-    kept = 0
-    for place in range(size):
-        touched[np.uint64(kept)] = column = touched[place]
-        kept += column >= 0
-    return kept
 
 
 @kernel
 def _keep_largest_of_rows(
     bits: np.ndarray, columns: np.ndarray, keys: np.ndarray, places: np.ndarray, kept: np.ndarray
 ) -> None:
+    """A sample of each row sets a floor, so that only a few more than `count` values need be searched."""
+    count, width = kept.shape[1] - 1, bits.shape[1]
     for i in range(len(bits)):
-        for j in range(len(keys)):
-            # Negative floats would sort backwards.
-            keys[j] = bits[i, j] ^ (bits[i, j] >> 31 & 0x7FFFFFFF)
-        _keep_largest(columns, keys, kept.shape[1] - 1, places[i], kept[i])
+        size, floor = width // _SAMPLED, np.int32(-(2**31))
+        wanted = 3 * count // (2 * _SAMPLED) + 8
+        if wanted <= min(count, size // 2):
+            for j in range(size):
+                keys[j] = _in_order(bits[i, j * _SAMPLED])
+            _keep_largest(columns[:size], keys[:size], wanted, places[i], kept[i])
+            floor = kept[i, :wanted].min()
+        for lowest in (floor, np.int32(-(2**31))):
+            size = 0
+            for j in range(width):
+                key = _in_order(bits[i, j])
+                columns[np.uint64(size)], keys[np.uint64(size)] = j, key
+                size += key >= lowest
+            if size >= count:
+                break
+        _keep_largest(columns[:size], keys[:size], count, places[i], kept[i])
+
+
+@subroutine
+def _in_order(bits: np.int32) -> np.int32:
+    """Negative floats would sort backwards."""
+    return np.int32(bits ^ (bits >> 31 & 0x7FFFFFFF))
 
 
 @subroutine

@@ -13,6 +13,10 @@ from hidegl_dask.maths.numerics.threads import spread, spread_over
 CANDIDATES = 768
 ROUGH_CANDIDATES = 256
 _ANCHORS_PER_CELL = 64
+_RECALL = 0.995
+_PROBES = 512
+_MOST_CANDIDATES = 1536
+_MOST_PRODUCTS = CANDIDATES * 128
 _PAIRS_PER_THREAD = 1_000_000
 _SLAB_CELLS = 2**20
 
@@ -49,6 +53,23 @@ def divide(anchors: np.ndarray, candidates: int = CANDIDATES) -> Cells | None:
     step = max(1, _SLAB_CELLS // len(anchors))
     slabs = [centres[at : at + step] for at in range(0, len(centres), step)]
     return Cells(centres, np.vstack(spread_over(shortlist, slabs)))
+
+
+def divide_for(anchors: np.ndarray, count: int) -> Cells | None:
+    """Cells with as many candidates as it takes to find nearly all of an anchor's `count` nearest.
+
+    Tight clusters need few, and rows that spread evenly in many directions need many.
+    """
+    most = int(np.clip(_MOST_PRODUCTS // anchors.shape[1], CANDIDATES, _MOST_CANDIDATES))
+    if (cells := divide(anchors, most if len(anchors) > 2 * most else CANDIDATES)) is None:
+        return None
+    # At random, since evenly spaced anchors are the ones that began the cells.
+    probes = np.random.default_rng(0).choice(anchors, _PROBES, replace=False)
+    listed = cells.candidates[find_nearest(probes, cells.centres, 1)[0][:, 0]]
+    found = find_nearest(probes, anchors, count, cells)[0]
+    places = [(listed == column[:, None]).argmax(axis=1) for column in found.T]
+    width = max(int(np.quantile(places, _RECALL)) + 1, CANDIDATES // 2)
+    return Cells(cells.centres, cells.candidates[:, :width].copy())
 
 
 def find_nearest(

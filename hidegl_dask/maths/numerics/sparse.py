@@ -7,27 +7,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy.sparse import csr_array
 
-from hidegl_dask.maths.numerics.compiled import kernel, plain, subroutine
-from hidegl_dask.maths.numerics.lanes import (
-    RUN,
-    add_product,
-    aligned,
-    converted,
-    load,
-    load_some,
-    prefetch,
-    repeat,
-    store,
-    store_some,
-)
+from hidegl_dask.maths.numerics.compiled import kernel, plain
+from hidegl_dask.maths.numerics.lanes import RUN, add_product, aligned, load, repeat, store
 from hidegl_dask.maths.numerics.threads import spread
 
 Matrix: TypeAlias = csr_array | np.ndarray
 
 _PRODUCTS_PER_THREAD = 2_000_000
-_FEW_COLUMNS = 4
-_CACHED_BYTES = 2**22
-_ROWS_AHEAD = 8
 
 
 def from_rows(columns: np.ndarray, values: np.ndarray, width: int) -> csr_array:
@@ -71,15 +57,9 @@ def multiply(matrix: Matrix, dense: np.ndarray, *plus: tuple[float, np.ndarray])
     return out
 
 
-def multiply_transposed(matrix: Matrix, dense: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-    """matrixᵀ @ dense, for n x k and n x c. It is summed in float64, or added to `out` in that precision."""
-    shape = matrix.shape[1], dense.shape[1]
-    out = aligned(shape[0] * shape[1], np.float64).reshape(shape) if out is None else out
-    if isinstance(matrix, np.ndarray):
-        out += matrix.T @ dense.astype(out.dtype, copy=False)
-    else:
-        _scatter(*parts(matrix), visiting_order(matrix, out), plain(dense), out)
-    return out
+def multiply_transposed(matrix: Matrix, dense: np.ndarray) -> np.ndarray:
+    """matrixᵀ @ dense, for n x k and n x c, summed in float64."""
+    return matrix.T @ dense.astype(np.float64, copy=False)
 
 
 def gram(matrix: Matrix, row_weights: np.ndarray | None = None) -> Matrix:
@@ -88,30 +68,6 @@ def gram(matrix: Matrix, row_weights: np.ndarray | None = None) -> Matrix:
     left = right if row_weights is None else diagonal(row_weights) @ right
     product = left.T @ right
     return product if isinstance(product, np.ndarray) else product.tocsr()
-
-
-def visiting_order(matrix: csr_array, by_column: np.ndarray) -> np.ndarray:
-    """An order for the rows of a matrix, each of which reads or writes some rows of `by_column`.
-
-    Where that outgrows the cache, rows go by their first column. Rows with the same one share many others.
-    """
-    if by_column.nbytes <= _CACHED_BYTES or not matrix.nnz:
-        return np.arange(matrix.shape[0])
-    first = matrix.indices.take(matrix.indptr[:-1], mode="clip") // (1 + matrix.shape[1] // 2**16)
-    # NumPy sorts 16-bit keys by radix.
-    return np.argsort(first.astype(np.uint16), kind="stable")
-
-
-@subroutine
-def coming_row(
-    starts: np.ndarray, columns: np.ndarray, values: np.ndarray, order: np.ndarray, turn: int
-) -> int:
-    """A row that `order` will soon reach. Its entries are on their way into the cache."""
-    prefetch(starts, order[min(turn + 2 * _ROWS_AHEAD, len(order) - 1)])
-    row = order[min(turn + _ROWS_AHEAD, len(order) - 1)]
-    prefetch(columns, starts[row])
-    prefetch(values, starts[row])
-    return row
 
 
 def parts(matrix: csr_array, dtype: Any = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -159,29 +115,3 @@ def _gathering(lanes: int) -> Callable:
                 store(out, own + second, right)
 
     return gather
-
-
-@kernel
-def _scatter(
-    starts: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray,
-    order: np.ndarray,
-    dense: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """out[j, :] += Σ_i A[i, j] dense[i, :], for a block of columns at a time."""
-    width, number = dense.shape[1], out.dtype.type
-    for turn in range(len(order)):
-        if out.nbytes > _CACHED_BYTES:
-            prefetch(dense, coming_row(starts, columns, values, order, turn))
-        i = np.int64(np.uint32(order[turn]))
-        start, stop = np.uint32(starts[i]), np.uint32(starts[i + 1])
-        for c in range(width if width < _FEW_COLUMNS else 0):
-            for entry in range(start, stop):
-                out[np.uint32(columns[entry]), c] += number(values[entry]) * dense[i, c]
-        for c in range(0, 0 if width < _FEW_COLUMNS else width, RUN):
-            row = converted(load_some(dense, i * width + c, width - c, RUN), number(0))
-            for entry in range(start, stop):
-                at, value = columns[entry] * width + c, repeat(number(values[entry]), RUN)
-                store_some(out, at, width - c, add_product(load_some(out, at, width - c, RUN), value, row))
