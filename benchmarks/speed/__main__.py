@@ -12,8 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.speed.processes import label, print_header, print_row, run
-from benchmarks.speed.stores import blended, curved, parser, stored, warped_mnist
-from benchmarks.workloads import load
+from benchmarks.speed.stores import blended, copied, curved, parser, warped_mnist
 
 NO_CLIENT = """
 import sys, hidegl_dask
@@ -119,15 +118,8 @@ def larger_than_memory(given):
 
 
 def loop(given):
-    def write(path):
-        import zarr
-
-        X, y = load("cifar100", given.data)
-        zarr.create_array(path, data=X)
-        return y
-
     stores = {
-        "20,000 rows, 100 classes": (stored(given.scratch, "cifar100", write, 5), "warm"),
+        "20,000 rows, 100 classes": (copied(given.scratch, given.data, "cifar100"), "warm"),
         "1,050,000 rows, 10 classes": (warped_mnist(given.scratch, given.data, 15), "once"),
     }
     print_header("Labelling loop", "Version", "`relabel`, s", "`evaluate`, s", "In relabels")

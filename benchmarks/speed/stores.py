@@ -51,6 +51,15 @@ def warped_mnist(scratch, data, copies):
     return stored(scratch, f"mnist-{copies}", lambda path: warped_store(path, *load("mnist", data), copies))
 
 
+def copied(scratch, data, name, per_class=5):
+    def write(path):
+        X, y = load(name, data)
+        zarr.create_array(path, data=X)
+        return y
+
+    return stored(scratch, name, write, per_class)
+
+
 def blended(scratch, data, name="news152", rows=1_000_000, per_class=5, step=20_000):
     """Float32 embeddings, each a row of the set `name` moved towards two others of its class, with noise."""
 

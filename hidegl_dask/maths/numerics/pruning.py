@@ -110,7 +110,9 @@ def _keep_largest_of_rows(
             for j in range(size):
                 keys[j] = _in_order(bits[i, j * _SAMPLED])
             _keep_largest(columns[:size], keys[:size], wanted, places[i], kept[i])
-            floor = kept[i, :wanted].min()
+            floor = kept[i, 0]
+            for j in range(wanted):
+                floor = min(floor, kept[i, j])
         for lowest in (floor, np.int32(-(2**31))):
             size = 0
             for j in range(width):
