@@ -41,7 +41,8 @@ def running(cluster: Options) -> Iterator[Callable[[str], None]]:
         def announce(stage: str) -> None:
             click.echo(stamped(stage, start), err=True)
             meter.begin(stage)
-            imported()
+            if stage != "reading labels":  # That imports the readers.
+                imported()
 
         stack.enter_context(watch(announce))
         yield announce
