@@ -97,6 +97,16 @@ def test_pruned_search_finds_nearly_all_on_any_number_of_threads():
         np.testing.assert_array_equal(find_nearest(points, anchors, 8, divide(anchors))[0], pruned)
 
 
+@pytest.mark.parametrize("dimension", [2, 4, 30])
+def test_a_lone_far_anchor_is_found_by_the_rows_beside_it(dimension):
+    rng = np.random.default_rng(0)
+    anchors, lone = normal(rng, 8192, dimension), np.arange(1, 8192, 200)
+    anchors[lone] *= np.geomspace(3, 30, len(lone), dtype=np.float32)[:, None]
+    points = anchors[lone] + normal(rng, len(lone), dimension) / 100
+    found = find_nearest(points, anchors, 1, divide_for(anchors, 10).rough())[0]
+    np.testing.assert_array_equal(found, find_nearest(points, anchors, 1)[0])
+
+
 def test_cells_list_as_many_candidates_as_the_rows_need():
     rng, widths = np.random.default_rng(0), []
     for dimension in (2, 8):

@@ -13,6 +13,8 @@ from hidegl_dask.maths.numerics.threads import spread, spread_over
 CANDIDATES = 768
 ROUGH_CANDIDATES = 256
 _ANCHORS_PER_CELL = 64
+_RIM, _FAR_OUT = 1.25, 4
+"""In multiples of the usual squared distance of a cell's anchors from its centre."""
 _RECALL = 0.995
 _PROBES = 512
 _MOST_CANDIDATES = 1536
@@ -42,8 +44,7 @@ def divide(anchors: np.ndarray, candidates: int = CANDIDATES) -> Cells | None:
     centres = anchors[::_ANCHORS_PER_CELL]
     for _ in range(3):
         centres = lloyd_step(anchors, centres)
-    # An anchor matters to a cell when it is nearly as close to that cell as to its own.
-    merits = np.float32(0.8) * find_nearest(anchors, centres, 1)[1][:, 0] - squared_lengths(anchors)
+    merits = _merits(anchors, centres)
 
     def shortlist(slab: np.ndarray) -> np.ndarray:
         scores = (2 * slab) @ anchors.T
@@ -53,6 +54,18 @@ def divide(anchors: np.ndarray, candidates: int = CANDIDATES) -> Cells | None:
     step = max(1, _SLAB_CELLS // len(anchors))
     slabs = [centres[at : at + step] for at in range(0, len(centres), step)]
     return Cells(centres, np.vstack(spread_over(shortlist, slabs)))
+
+
+def _merits(anchors: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """An anchor matters to a cell when it is nearly as close to that cell as to its own.
+
+    Those at a cell's rim matter less, but one that lies far out is all that the rows there have.
+    """
+    own, squares = (found[:, 0] for found in find_nearest(anchors, centres, 1))
+    usual = np.exp(np.bincount(own, np.log(squares + 1e-30)) / np.bincount(own).clip(1))[own]
+    usual = np.minimum(usual, _FAR_OUT * np.median(squares))
+    rim = np.minimum(squares, _RIM * usual, dtype=np.float32) * (squares < _FAR_OUT * usual)
+    return squares - np.float32(0.2) * rim - squared_lengths(anchors)
 
 
 def divide_for(anchors: np.ndarray, count: int) -> Cells | None:
