@@ -26,8 +26,10 @@ from hidegl_dask.maths.features.projection import Points, Projection
 from hidegl_dask.maths.inference.l_system import PUBLISHED_FIDELITY, pose, with_prior
 from hidegl_dask.maths.inference.scores import Scores, anchor_classes
 from hidegl_dask.maths.inference.walk import build_walk
-from hidegl_dask.maths.prior import FIDELITY, Prior, build_diffusion_map, estimate_prior
+from hidegl_dask.maths.numerics.threads import together
+from hidegl_dask.maths.prior import FIDELITY, DiffusionMap, Prior, estimate_prior
 from hidegl_dask.maths.prior.columns import column_count
+from hidegl_dask.maths.prior.diffusion_map import sharpened_walk
 from hidegl_dask.maths.trust.accuracy import Result, assess, sample_rows
 from hidegl_dask.maths.trust.classifier import Known
 from hidegl_dask.maths.trust.clumps import find_clumps
@@ -159,8 +161,11 @@ def _link(
 
 
 def structure_of(origin: Origin, projection: Projection, graph: Graph) -> Structure:
-    diffusion_map = build_diffusion_map(graph)
-    return Structure(origin, projection, graph, diffusion_map, build_hierarchies(graph, diffusion_map.walk))
+    walk, degrees, weights = sharpened_walk(graph)
+    diffusion_map, hierarchies = together(
+        lambda: DiffusionMap.of(walk, degrees, weights), lambda: build_hierarchies(graph, walk)
+    )
+    return Structure(origin, projection, graph, diffusion_map, hierarchies)
 
 
 def _inference(graph: Graph, scores: Scores, prior: Prior | None, fidelity: float) -> Inference:

@@ -38,15 +38,23 @@ class DiffusionMap:
     weights: np.ndarray
     """Each anchor's share of the rows."""
 
+    @classmethod
+    def of(cls, walk: csr_array, degrees: np.ndarray, weights: np.ndarray) -> "DiffusionMap":
+        return cls(walk, degrees, *slowest_modes(walk, degrees), weights)
+
 
 def build_diffusion_map(graph: Graph) -> DiffusionMap:
+    return DiffusionMap.of(*sharpened_walk(graph))
+
+
+def sharpened_walk(graph: Graph) -> tuple[csr_array, np.ndarray, np.ndarray]:
+    """The walk, degrees and weights of a `DiffusionMap`."""
     mass = np.maximum(graph.mass, 1e-6 * graph.mass.mean())
     links = _sharpened(graph, mass)
     degrees = links.sum(axis=1)
     walk = (1 - LAZINESS) * diagonal(1 / degrees) @ links + diagonal(np.full(len(mass), LAZINESS))
     walk, degrees = walk.astype(np.float32), (degrees / degrees.mean()).astype(np.float32)
-    weights = (mass / mass.sum()).astype(np.float32)
-    return DiffusionMap(walk, degrees, *slowest_modes(walk, degrees), weights)
+    return walk, degrees, (mass / mass.sum()).astype(np.float32)
 
 
 def _sharpened(graph: Graph, mass: np.ndarray) -> csr_array:
