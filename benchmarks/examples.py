@@ -43,6 +43,20 @@ def names(folder, trials):
         scores = np.array([[score(rows, examples) for examples in starts.values()] for rows in draws])
         print_row(count, *scores.mean(axis=0).tolist(), float((scores[:, 1] - scores[:, 0]).min()))
 
+    print_header("Classes that occur", "Nearest name", "Names")
+    rng = np.random.default_rng(1)
+    ranks = rng.permutation(len(vectors))[y]
+    subsets = {
+        "A long tail": rng.random(len(y)) < 50.0 ** (-ranks / ranks.max()),
+        "Half": ranks < len(vectors) / 2,
+        "Ten": ranks < 10,
+    }
+    for title, rows in subsets.items():
+        found = HiDeGL(verbose=False).fit(X[rows], examples=(vectors, classes)).transduction_
+        print_row(
+            title, *(accuracy(each, y[rows], []) for each in ((X[rows] @ vectors.T).argmax(axis=1), found))
+        )
+
 
 def transfer(folder, _trials):
     import harmonypy

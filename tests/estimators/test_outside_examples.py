@@ -58,6 +58,14 @@ def test_names_alone_give_the_classes_wherever_they_lie(texts, offset):
     assert np.mean(texts.transduction_ == NAMES[TOPICS]) > 0.97
 
 
+@pytest.mark.parametrize("offset", [0, 2 * normalize(np.random.default_rng(1).normal(size=(1, 128)))])
+def test_names_of_classes_that_do_not_occur_take_no_rows(texts, offset):
+    absent = normalize(np.random.default_rng(2).normal(size=(8, 128)))
+    texts.relabel(examples=(np.vstack([VECTORS, absent]) + offset, [*NAMES, *"abcdefgh"]))
+    assert np.mean(texts.transduction_ == NAMES[TOPICS]) > 0.97
+    assert "No rows resemble the examples of a, b, c" in str(texts.summary())
+
+
 def test_fit_equals_relabel_and_relabel_forgets_the_examples(texts):
     y, examples = {0: "cards", 300: "fees"}, (VECTORS, NAMES)
     fitted = HiDeGL().fit(TEXTS, y, examples=examples)

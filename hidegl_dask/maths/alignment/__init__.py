@@ -16,10 +16,13 @@ __all__ = ["LabelledPoints", "align", "for_examples"]
 
 
 def for_examples(projection: Projection) -> Projection:
-    """A linear form of the projection, whose further coordinates stand for what it would discard."""
+    """A linear form of the projection, whose further coordinates stand for what it would discard.
+
+    The last of them lies along the rows' mean.
+    """
     if (axes := projection.axes) is None or projection.context:
         return projection
-    both = np.hstack([axes.principal, axes.folding])
+    both = np.column_stack([axes.principal, axes.folding, _mean(projection)[0]])
     return replace(projection, axes=replace(axes, principal=both, unusual=np.inf), spherical=False)
 
 
@@ -32,9 +35,15 @@ def align(
     walk: csr_array,
 ) -> LabelledPoints:
     """The examples, as `for_examples` gave them, among the anchors. Any that fit nowhere are dropped."""
-    coordinates, residuals = np.hsplit(examples.coordinates, [projection.rank])
+    coordinates, residuals, along_mean = np.hsplit(
+        examples.coordinates, [projection.rank, 2 * projection.rank]
+    )
     if _are_descriptions(examples, projection):
-        return ground_descriptions(replace(examples, coordinates=coordinates), labels, n_classes, graph, walk)
+        direction, length = _mean(projection)
+        if along_mean.size == 0:  # Nothing was discarded, or the axes are those of a scene's context.
+            along_mean = np.zeros(len(examples)) if projection.context else coordinates @ direction
+        examples, pulls = replace(examples, coordinates=coordinates), length * along_mean.ravel()
+        return ground_descriptions(examples, pulls, labels, n_classes, graph, walk)
     if projection.axes is not None and residuals.size:
         # A rare class of rows may have been folded in, and its examples must follow it.
         residuals = residuals - np.median(residuals, axis=0)
@@ -44,6 +53,13 @@ def align(
         coordinates = onto_sphere(coordinates.copy())
     shifted = shift_reference(replace(examples, coordinates=coordinates), residuals, graph, walk)
     return give_way(shifted, labels, graph)
+
+
+def _mean(projection: Projection) -> tuple[np.ndarray, float]:
+    """The direction and length of what the scaling takes off each row."""
+    mean = (projection.scaling.centre * projection.scaling.scales).astype(np.float32)
+    length = float(np.linalg.norm(mean))
+    return mean / max(length, 1e-12), length
 
 
 def _are_descriptions(examples: LabelledPoints, projection: Projection) -> bool:

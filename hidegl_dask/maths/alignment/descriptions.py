@@ -3,6 +3,10 @@
 They may all lie far from the rows, as CLIP's text vectors do, so only their directions from their own mean
 are used. Each counts as one label. Where a class has few real labels, the descriptions also start a
 clustering of the anchors, and the sure members of its cluster stand in for the labels that it lacks.
+
+Clusters of about equal size mend the bias of vague names, but would tear a large class apart among the names
+of rare and absent ones. So the anchors first vote for their nearest description. The less even the votes, the
+more the clusters keep to them.
 """
 
 from dataclasses import replace
@@ -21,11 +25,17 @@ DAMPING = 0.9
 TEMPERATURE = 0.2
 """In standard deviations of the cosines between anchors and centres."""
 BALANCE = 0.6
-"""How far the clusters are pushed to equal sizes, from 0 to 1. It stops a vague name from taking all."""
+"""How far the clusters are pushed to their expected sizes, from 0 to 1."""
+EVENNESS = (0.65, 0.85)
+"""The votes' perplexity over the number of names, where they are believed in full and not at all."""
+VOTE_WEIGHT = 4.0
+"""Of an anchor's nearness to a description, where the votes are believed, beside 1 for that to a cluster."""
+ABSENT = 0.05
+"""A description is dropped if its class is expected to have under this part of an equal share."""
 PULL = 0.2
 """A description's share of its cluster's centre."""
 MEMBERS = 24
-"""How many anchors stand for a cluster."""
+"""How many anchors stand for a cluster of the mean size."""
 MEMBERS_WORTH = 8.0
 """In labels, for all of them together. It is divided by (1 + the class's real labels)²."""
 CONTRADICTION = 0.25
@@ -38,9 +48,17 @@ _MOST_PER_CLASS = 4
 
 
 def ground_descriptions(
-    examples: LabelledPoints, labels: LabelledPoints, n_classes: int, graph: Graph, walk: csr_array
+    examples: LabelledPoints,
+    pulls: np.ndarray,
+    labels: LabelledPoints,
+    n_classes: int,
+    graph: Graph,
+    walk: csr_array,
 ) -> LabelledPoints:
-    """The descriptions among the anchors, and the members of their clusters. `labels` are the real ones."""
+    """The descriptions among the anchors, and the members of their clusters.
+
+    `pulls` are their products with the rows' mean, and `labels` are the real ones.
+    """
     origin = (graph.mass @ graph.anchors / graph.mass.sum()).astype(np.float32)
     offsets, n_labels = graph.anchors - origin, np.bincount(labels.codes, minlength=n_classes)
     known = class_sums(_unit(labels.coordinates - origin), labels.codes, n_classes)
@@ -48,22 +66,41 @@ def ground_descriptions(
     names = _unit(class_sums(hints, examples.codes, n_classes))
     cosines = names @ _unit(known).T
     names[(n_labels > 0) & (cosines.diagonal() < CONTRADICTION * cosines.max(axis=1))] = 0
-    described = np.flatnonzero(names.any(axis=1))
+    if not len(described := np.flatnonzero(names.any(axis=1))):
+        return examples[described]
+
+    some = slice(None, None, 1 + len(offsets) * n_classes // _MOST_CELLS)
+    mass = graph.mass[some].astype(np.float32)
+    means = class_sums(np.c_[examples.coordinates, pulls], examples.codes, n_classes)[described]
+    means /= np.bincount(examples.codes)[described, None]
+    nearness = _averaged(graph.anchors, walk)[some] @ means[:, :-1].T + means[:, -1]
+    sizes, leanings = np.ones(n_classes, np.float32), np.zeros((len(mass), n_classes), np.float32)
+    sizes[described], leanings[:, described] = _expected(nearness, mass)
+    is_absent = (sizes < ABSENT) & (n_labels == 0)
+    names[is_absent], leanings[:, is_absent], described = 0, -np.inf, described[~is_absent[described]]
 
     by_class = [thinned(np.flatnonzero(examples.codes == code), _MOST_PER_CLASS) for code in described]
-    kept = np.concatenate([described[:0], *by_class])
+    kept = np.concatenate(by_class)
     points = origin + np.sqrt(np.median(squared_lengths(offsets))) * hints[kept]
     grounded = replace(examples[kept], coordinates=points, clumps=examples.codes[kept])
 
     worth = MEMBERS_WORTH / (1 + n_labels) ** 2
     if not len(wanting := described[worth[described] > 0.5]):
         return grounded
-    some = slice(None, None, 1 + len(offsets) * n_classes // _MOST_CELLS)
-    averaged, mass = _unit(_averaged(_unit(offsets), walk))[some], graph.mass[some].astype(np.float32)
-    members, codes = _sure_members(_cluster(averaged, mass, names, known), wanting)
-    strength = (worth / np.bincount(codes, minlength=n_classes).clip(MEMBERS))[codes].astype(np.float32)
+    averaged = _unit(_averaged(_unit(offsets), walk))[some]
+    members, codes = _sure_members(_cluster(averaged, mass, names, known, sizes, leanings), wanting, sizes)
     standing_in = LabelledPoints.of(graph.anchors[some][members], codes)
+    strength = (worth / MEMBERS)[codes].astype(np.float32)
     return grounded.followed_by(replace(standing_in, strength=strength, clumps=codes))
+
+
+def _expected(nearness: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From anchors x names: each class's size, where 1 is an equal share, and each anchor's lean to it."""
+    count = nearness.shape[1]
+    votes = np.bincount(nearness.argmax(axis=1), mass, count) / mass.sum() + 0.01 / count
+    belief = np.interp(np.exp(-votes @ np.log(votes)) / count, EVENNESS, (1, 0))
+    gaps = (nearness - nearness.max(axis=1, keepdims=True)) / (np.sqrt(nearness.var(axis=1).mean()) + 1e-9)
+    return votes**belief / np.mean(votes**belief), VOTE_WEIGHT * belief * gaps
 
 
 def _directions(offsets: np.ndarray, codes: np.ndarray, n_classes: int) -> np.ndarray:
@@ -76,14 +113,22 @@ def _directions(offsets: np.ndarray, codes: np.ndarray, n_classes: int) -> np.nd
     return _unit(offsets - mean)
 
 
-def _cluster(points: np.ndarray, mass: np.ndarray, names: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """k x c memberships, by soft k-means. `known` sums each class's real labels."""
+def _cluster(
+    points: np.ndarray,
+    mass: np.ndarray,
+    names: np.ndarray,
+    known: np.ndarray,
+    sizes: np.ndarray,
+    leanings: np.ndarray,
+) -> np.ndarray:
+    """k x c memberships, by soft k-means. `known` sums each class's real labels. See `_expected` too."""
     described = names.any(axis=1)
     given = names[described]
     inverse = np.linalg.inv(given @ given.T + _RIDGE * np.eye(len(given), dtype=np.float32))
     centres = guides = _unit(names + known)
     for step in range(_STEPS + _STEPS // 2):
-        memberships = _memberships(points @ centres.T, mass)
+        cosines = points @ centres.T
+        memberships = _memberships(cosines / (cosines.std() + 1e-9) + leanings, mass, sizes)
         means = _unit((memberships.T * mass) @ points)
         if step >= _STEPS // 2:
             centres = _unit((1 - PULL) * means + PULL * guides)
@@ -97,24 +142,27 @@ def _cluster(points: np.ndarray, mass: np.ndarray, names: np.ndarray, known: np.
     return memberships
 
 
-def _memberships(cosines: np.ndarray, mass: np.ndarray) -> np.ndarray:
+def _memberships(fits: np.ndarray, mass: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """k x c with rows that sum to 1, by unbalanced Sinkhorn steps."""
-    odds = np.exp((cosines - cosines.max(axis=1, keepdims=True)) / (TEMPERATURE * cosines.std() + 1e-9))
+    odds = np.exp((fits - fits.max(axis=1, keepdims=True)) / TEMPERATURE)
     boost = np.ones(odds.shape[1], np.float32)
     for _ in range(_STEPS):
         sizes = (mass / (odds @ boost)) @ odds
-        boost = (sizes.mean() / (sizes + 1e-6 * sizes.mean())) ** BALANCE
+        boost = (wanted * sizes.mean() / (sizes + 1e-6 * sizes.mean())) ** BALANCE
     odds *= boost
     return odds / odds.sum(axis=1, keepdims=True)
 
 
-def _sure_members(memberships: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _sure_members(
+    memberships: np.ndarray, classes: np.ndarray, sizes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """A sample of the surer half of each of these classes' clusters, and the class of each."""
     owner, sureness, rng = memberships.argmax(axis=1), memberships.max(axis=1), np.random.default_rng(0)
     chosen = [classes[:0]]
     for code in np.intersect1d(owner, classes):
         own = np.flatnonzero(owner == code)
-        chosen.append(rng.permutation(own[sureness[own] >= np.median(sureness[own])])[:MEMBERS])
+        surer = own[sureness[own] >= np.median(sureness[own])]
+        chosen.append(rng.permutation(surer)[: round(MEMBERS * sizes[code])])
     members = np.concatenate(chosen)
     return members, owner[members]
 
