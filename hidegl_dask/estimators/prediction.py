@@ -1,5 +1,6 @@
 """New rows: project them, place them among the anchors, and read their classes from the stored scores."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,12 @@ from hidegl_dask.estimators.pipeline import project_rows
 from hidegl_dask.estimators.results import Results, as_array, class_names
 from hidegl_dask.estimators.state import State, Structure
 from hidegl_dask.maths.anchoring.anchor_tree import Placement
-from hidegl_dask.maths.trust.classifier import NONE_KNOWN
+from hidegl_dask.maths.trust.classifier import NONE_KNOWN, Classifier
 from hidegl_dask.maths.trust.novelty import Novelty, measure_distance
 from hidegl_dask.passes import anchoring
 from hidegl_dask.passes.batches import Batches
 from hidegl_dask.passes.tasks import constant, task
+from hidegl_dask.passes.windows import map_axes
 from hidegl_dask.reading import Features, match_classes, read_labels
 from hidegl_dask.storage.row_index import take
 
@@ -29,14 +31,15 @@ def classes_of(state: State, features: Features) -> Any:
 
 def probabilities_of(state: State, features: Features) -> Any:
     if (few := _place_few(state.structure, features)) is not None:
-        return state.classifier.probabilities(few)
+        return _classifier(state, features).probabilities(few)
     return results_for(state, features).probabilities()
 
 
 def novelty_of(state: State, features: Features) -> Any:
     if state.solution:
         return results_for(state, features).values("novelty")
-    by_distance, index = constant(measure_distance(state.structure.graph)), features.index
+    by_distance = constant(_for_rows(measure_distance(state.structure.graph), state.structure, features))
+    index = features.index
     pieces = _place(state.structure, features).split(index.sizes)
     return as_array(
         [task(_novelty, by_distance, batch, span) for batch, span, _ in pieces], index, np.float32
@@ -55,7 +58,7 @@ def accuracy_of(state: State, features: Features, y: Any, sample_weight: Any) ->
 
 
 def results_for(state: State, features: Features) -> Results:
-    classifier, placements = constant(state.classifier), _place(state.structure, features)
+    classifier, placements = constant(_classifier(state, features)), _place(state.structure, features)
     return Results(
         placements,
         features.index,
@@ -65,6 +68,17 @@ def results_for(state: State, features: Features) -> Results:
         may_have_gaps=True,
         context=state.structure.projection.context,
     )
+
+
+def _classifier(state: State, features: Features) -> Classifier:
+    return replace(state.classifier, novelty=_for_rows(state.classifier.novelty, state.structure, features))
+
+
+def _for_rows(novelty: Novelty, structure: Structure, features: Features) -> Novelty:
+    """A scene's anchors are averages over fields. A pixel that comes without its map still has its noise."""
+    if (context := structure.projection.context) is None or map_axes(features.index.dims):
+        return novelty
+    return replace(novelty, distance_limit=novelty.distance_limit + np.float32(context.spot))
 
 
 def _place(structure: Structure, features: Features) -> Batches:

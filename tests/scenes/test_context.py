@@ -59,6 +59,13 @@ def test_plain_rows_are_predicted_without_neighbours(model):
     assert (model.predict(CUBE.values.reshape(-1, 6)[:2000]) == TRUTH.ravel()[:2000]).mean() > 0.75
 
 
+def test_the_noise_of_plain_rows_does_not_make_them_novel(model):
+    rows = CUBE.values.reshape(-1, 6)[:2000]
+    assert np.mean(model.novelty(rows) > 0.5) < 0.05
+    assert np.mean(model.novelty(rows + 10 * rows.std()) > 0.5) > 0.95
+    assert model.predict_proba(rows).max(axis=1).mean() > 0.7
+
+
 def test_maps_along_another_dimension_do_not_mix():
     pair = CUBE.expand_dims(time=2).transpose("y", "time", "x", "band").copy()
     pair[:, 1] = CUBE.values[::-1]
