@@ -15,8 +15,9 @@ VOTE_HALO = sum(_DISTANCES)
 
 _MOST_CLASSES = 32
 _FEWEST_STEPS = 3
-_SHARPNESS = 1.25
-"""A mean of probabilities understates how often it is right, so it is raised to this power."""
+_SHARPNESS = 4
+"""Neighbours that differ are separate witnesses, and their mean understates how often it is right. So its
+power grows by this much times the share of their confidence that the mean has lost."""
 
 
 def holds_vote(context: Context, n_classes: int) -> bool:
@@ -30,14 +31,14 @@ def vote(context: Context, window: np.ndarray) -> np.ndarray:
     result = window[halo:-halo, halo:-halo, rank:].copy()
     image = Image.of(window)
     points, own = image.values[:rank], image.values[rank:]
-    heard = own
+    heard = np.concatenate([own, confidence := own.max(axis=0, keepdims=True)])
     for distance in _DISTANCES:
         shifts = distance * np.array([1, image.width - 1, image.width, image.width + 1])
         heard = _mean_around(heard, points, image.present, shifts, context.kinship)
     with np.errstate(invalid="ignore"):
-        heard **= np.float32(_SHARPNESS)
+        heard = heard[:-1] ** (1 + _SHARPNESS * (1 - heard[:-1].max(axis=0) / heard[-1]))
         heard /= heard.sum(axis=0)
-    doubt = 1 - np.square(np.square(own.max(axis=0)))
+    doubt = 1 - np.square(np.square(confidence))
     planes = (own + doubt * (heard - own)).reshape(len(own), -1, image.width)
     voted = np.moveaxis(planes[:, halo:-halo, halo:-halo], 0, -1)
     np.copyto(result, voted, where=~np.isnan(window[halo:-halo, halo:-halo, :1]))

@@ -19,12 +19,12 @@ from hidegl_dask.maths.trust.hierarchy import Hierarchies, largest_groups_withou
 _SMOOTHING_STEPS = 10
 _LEAST_SURPRISE = 0.3
 """Added to every group's, so that one which is very unlike its class needs little more."""
-_THRESHOLD = 2.35
+_THRESHOLD = 2.25
 """The evidence at which novelty is one half, with `_USUAL_LABELS` in a class."""
 _USUAL_LABELS = 10
 _INFLATION = 0.6
 """A class may look about e^this times too large because it has swallowed the group."""
-_STEEPNESS = 4
+_STEEPNESS = 3
 _FEWEST_ROWS = 5
 """Fewer novel rows than this are outliers, and no group."""
 
