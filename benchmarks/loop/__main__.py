@@ -1,36 +1,63 @@
 """Print the figures of docs/loop.md: python -m benchmarks.loop --data FOLDER"""
 
 import argparse
+import json
 import warnings
-from functools import partial
+from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 
 from benchmarks.loop import choosing, costs, truthfulness
 from benchmarks.loop.problems import DIGITS, USERS, Problem
 
-PARTS = ("missing", "confidence", "evaluate", "suspects", "audit", "worth", "costs")
+PARTS = {
+    "worth": (choosing.chosen_labels, choosing.random_labels),
+    "missing": (truthfulness.missing,),
+    "confidence": (truthfulness.confidence,),
+    "evaluate": (truthfulness.evaluate,),
+    "polygons": (truthfulness.polygons,),
+    "suspects": (truthfulness.suspects,),
+    "audit": (truthfulness.audit,),
+}
+"""A measure takes a problem and a generator. It gives one draw's figures, or none if it does not apply."""
+FIGURES = {"worth": choosing.figures, "confidence": truthfulness.confidence_figures}
+"""From the means over the draws to the columns of a table, where they differ."""
 PICTURED = ("banking77", "news152", "agnews", "packages")
-FEW_CLASSES = 20
 
 
 def arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", required=True, help="the folder of .npz files")
     parser.add_argument("--sets", nargs="+", default=[*USERS, *DIGITS])
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS[:-1])
-    parser.add_argument(
-        "--draws", type=int, help="by default 3 for a set of few classes, and 1 for the others"
-    )
-    parser.add_argument("--repeats", type=int, default=200, help="of the audit")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--parts", nargs="+", choices=[*PARTS, "costs"], default=list(PARTS))
+    parser.add_argument("--draws", type=int, default=3, help="each has its own graph and its own labels")
+    parser.add_argument("--seed", type=int, default=0, help="of the first draw")
+    parser.add_argument("--record", type=Path, help="a file that keeps each draw, so that a run can resume")
     parser.add_argument("--picture", help="where to draw accuracy against the labels spent")
     return parser.parse_args()
 
 
-def mean_of(measure, problem, draws, seed):
-    found = [measure(problem, np.random.default_rng([seed, draw])) for draw in range(draws)]
-    return {name: np.mean([each[name] for each in found], axis=0) for name in found[0]}
+def measure_all(given, parts):
+    """By set and part, the means over the draws."""
+    lines = given.record.read_text().splitlines() if given.record and given.record.exists() else []
+    record, load, means = dict(map(json.loads, lines)), lru_cache(1)(Problem.load), {}
+    measures = [(part, measure) for part in parts for measure in PARTS[part]]
+    for name in given.sets:
+        found = {part: {} for part in parts}
+        for seed in range(given.seed, given.seed + given.draws):
+            for part, measure in measures:
+                if (key := f"{name} {measure.__name__} {seed}") not in record:
+                    (problem := load(name, given.data, seed)).forget()
+                    record[key] = measure(problem, np.random.default_rng(seed))
+                    if given.record:
+                        with given.record.open("a") as file:
+                            print(json.dumps([key, record[key]], default=lambda a: a.tolist()), file=file)
+                for column, value in record[key].items():
+                    found[part].setdefault(column, []).append(value)
+        for part, columns in found.items():
+            means[name, part] = {column: np.mean(values, axis=0) for column, values in columns.items()}
+    return means
 
 
 def print_table(title, lines):
@@ -42,31 +69,19 @@ def print_table(title, lines):
 
 
 def main():
-    given, tables, curves = arguments(), {}, {}
+    given = arguments()
     warnings.simplefilter("ignore")
-    parts = [part for part in given.parts if part != "costs"]
-    for name in given.sets if parts else ():
-        problem = Problem.load(name, given.data)
-        draws = given.draws or (3 if problem.n_classes < FEW_CLASSES else 1)
-        for part in parts:
-            if part == "worth":
-                curves[name] = problem.n_classes, mean_of(choosing.curves, problem, draws, given.seed)
-                figures = choosing.figures(curves[name][1])
-            elif part == "missing":
-                figures = mean_of(truthfulness.missing, problem, given.draws or 5, given.seed)
-            elif part != "audit":
-                figures = mean_of(getattr(truthfulness, part), problem, draws, given.seed)
-            elif problem.is_complete:
-                figures = mean_of(partial(truthfulness.audit, repeats=given.repeats), problem, 1, given.seed)
-            else:
-                continue
-            tables.setdefault(part, {})[name] = figures
-    for part, lines in tables.items():
-        print_table(part, lines)
+    parts = [part for part in given.parts if part in PARTS]
+    means = measure_all(given, parts)
+    for part in parts:
+        figures = FIGURES.get(part, dict)
+        if lines := {name: figures(means[name, part]) for name in given.sets if means[name, part]}:
+            print_table(part, lines)
     if "costs" in given.parts:
         print_table("CPU seconds", costs.table())
     if given.picture:
-        choosing.draw_curves({name: curves[name] for name in PICTURED if name in curves}, given.picture)
+        pictured = [name for name in PICTURED if name in given.sets]
+        choosing.draw_curves({name: means[name, "worth"] for name in pictured}, given.picture)
 
 
 if __name__ == "__main__":

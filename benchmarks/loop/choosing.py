@@ -31,15 +31,20 @@ def grow(problem, rng, count, choose=suggested):
     return rows, accuracies
 
 
-def curves(problem, rng):
-    """Accuracy by round for each way of choosing, and by `MULTIPLES` for random labels with no graph."""
+def chosen_labels(problem, rng):
+    """Accuracy by round for each way of choosing."""
     choosers = {"suggest": suggested, "TypiClust": rivals.typiclust, "UHerding": rivals.uherding}
     found = {name: grow(problem, rng, problem.n_classes, choose)[1] for name, choose in choosers.items()}
+    return found | {"classes": problem.n_classes}
+
+
+def random_labels(problem, rng):
+    """Accuracy by `MULTIPLES` with no graph."""
     order, scores = rng.permutation(len(problem.y)), []
     for multiple in MULTIPLES:
         count = round(multiple * ROUNDS * problem.n_classes)
         scores.append(rivals.supervised(problem, order[:count]) if count < 0.9 * len(order) else [np.nan] * 2)
-    return found | dict(zip(("logistic regression", "class means"), np.transpose(scores), strict=True))
+    return dict(zip(("logistic regression", "class means"), np.transpose(scores), strict=True))
 
 
 def figures(mean_curves):
@@ -51,7 +56,7 @@ def figures(mean_curves):
 
 
 def draw_curves(by_set, path):
-    """`by_set` maps a data set's name to its number of classes and its mean curves."""
+    """`by_set` maps a data set's name to its mean curves."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(3.3 * len(by_set), 3.3), layout="constrained")
@@ -60,9 +65,10 @@ def draw_curves(by_set, path):
         "logistic regression": ("logistic regression, random labels", "#ff725c", 1.4),
         "class means": ("class means, random labels", "#9498a0", 1.4),
     }
-    for ax, (name, (n_classes, found)) in zip(
+    for ax, (name, found) in zip(
         figure.subplots(1, len(by_set), squeeze=False)[0], by_set.items(), strict=True
     ):
+        n_classes = int(found["classes"])
         for method, (label, colour, width) in lines.items():
             rounds = np.arange(1, ROUNDS + 1) if method == "suggest" else ROUNDS * np.array(MULTIPLES)
             ax.plot(n_classes * rounds, found[method], "o-", ms=3, color=colour, lw=width, label=label)

@@ -9,7 +9,17 @@ import xarray as xr
 from benchmarks.accuracy import users
 from hidegl_dask import HiDeGL
 
-USERS = ("banking77", "news152", "agnews", "packages", "cifar100", "pbmc3k", "pines", "landsat")
+USERS = (
+    "banking77",
+    "news152",
+    "agnews",
+    "packages",
+    "cifar100",
+    "pbmc3k",
+    "pines",
+    "pines-classed",
+    "landsat",
+)
 DIGITS = ("usps", "pendigits", "mnist")
 
 
@@ -19,6 +29,8 @@ class Problem:
 
     unlabelled: HiDeGL
     data: users.Collection
+    polygons: np.ndarray | None = None
+    """A scene's training polygons, as a map of classes with -1 outside them."""
 
     def __post_init__(self):
         self.y, self.positions = self.data.y, self.data.positions
@@ -26,13 +38,16 @@ class Problem:
         self.forget()
 
     @classmethod
-    def load(cls, name, folder):
-        data = users.load(name, folder)
-        features = data.features
+    def load(cls, name, folder, seed):
+        """With -classed, a scene's pixels that belong to no class have no features, and so no result."""
+        data = users.load(stem := name.removesuffix("-classed"), folder)
+        features, polygons = data.features, None
         if data.is_scene:
-            with np.load(Path(folder) / f"{name}.npz") as arrays:
-                features = xr.DataArray(arrays["cube"], dims=("y", "x", "band"))
-        return cls(HiDeGL(verbose=False).fit(features), data)
+            with np.load(Path(folder) / f"{stem}.npz") as arrays:
+                features = xr.DataArray(arrays["cube"].astype(np.float32), dims=("y", "x", "band"))
+                features = features if stem == name else features.where(arrays["truth"][..., None] >= 0)
+                polygons = arrays.get("polygons")
+        return cls(HiDeGL(verbose=False, random_state=seed).fit(features), data, polygons)
 
     def forget(self):
         self.model = copy_of(self.unlabelled)
@@ -65,14 +80,10 @@ class Problem:
 
     @property
     def is_complete(self):
-        return len(self.positions) > 0.95 * self.model.overview().origin.n_rows
+        return len(self.positions) > 0.95 * self.unlabelled._state.structure.graph.n_rows
 
     def by_class(self, count, rng):
-        """No class gives up more than half of its rows."""
-        members = [np.flatnonzero(self.y == code) for code in range(self.n_classes)]
-        return np.concatenate(
-            [rng.choice(each, max(1, min(count, len(each) // 2)), False) for each in members]
-        )
+        return self.data.draw(count, rng.integers(1000, 2**31))
 
     def at_random(self, count, rng):
         return rng.choice(len(self.y), count, replace=False)

@@ -1,6 +1,7 @@
 """Whether the model tells the truth about its result. Each part returns one draw's figures, in percent."""
 
 import numpy as np
+from scipy import ndimage
 
 from benchmarks.loop.choosing import grow
 from hidegl_dask.maths.trust.survey import wilson
@@ -8,41 +9,62 @@ from hidegl_dask.maths.trust.survey import wilson
 SURE = 0.8
 
 
-def calibration_error(confidence, right, bins=15):
-    """The expected calibration error, in points."""
+def calibration_gaps(confidence, right, bins=15):
+    """Each bin of confidence's part of the gap between mean confidence and accuracy, in points."""
     which = np.minimum(confidence * bins, bins - 1).astype(int)
-    return 100 * np.abs(np.bincount(which, confidence - right)).sum() / len(right)
+    return 100 * np.bincount(which, confidence - right, bins) / len(right)
+
+
+def calibration_error(confidence, right):
+    """The expected calibration error, in points."""
+    return np.abs(calibration_gaps(confidence, right)).sum()
 
 
 def missing(problem, rng):
-    """Ten labels for each class but one."""
-    absent, rows = problem.y == rng.integers(problem.n_classes), problem.by_class(10, rng)
-    problem.label(rows := rows[~absent[rows]])
-    novel, sure = problem.read("novelty_") > 0.5, problem.read("confidence_") >= SURE
-    return {
-        "its rows flagged": 100 * novel[absent].mean(),
-        "sure and wrong": 100 * sure[absent].mean(),
-        "other rows flagged": 100 * novel[~absent].mean(),
-        "among 5 suggestions": 100 * absent[problem.suggest(5)].any(),
-    }
+    """Ten labels for each class but one, for four choices of that one."""
+    outcomes = []
+    for code in rng.permutation(problem.n_classes)[:4]:
+        absent, rows = problem.y == code, problem.by_class(10, rng)
+        if len(set(problem.y[rows := rows[~absent[rows]]])) < 2:
+            return {}
+        problem.label(rows)
+        novel, sure = problem.read("novelty_") > 0.5, problem.read("confidence_") >= SURE
+        visited = absent[problem.suggest(5)].any()
+        outcomes.append([novel[absent].mean(), sure[absent].mean(), novel[~absent].mean(), visited])
+    names = "its rows flagged", "sure and wrong", "other rows flagged", "among 5 suggestions"
+    return dict(zip(names, 100 * np.mean(outcomes, axis=0), strict=True))
 
 
 def confidence(problem, rng):
+    """For each number of labels a class, means over two sets of them."""
     figures = {}
     for count in (1, 5, 25):
-        problem.label(rows := problem.by_class(count, rng))
-        sure = np.delete(problem.read("confidence_"), rows)
-        right = np.delete(problem.read("transduction_") == problem.y, rows)
-        if count == 1:
-            figures |= {"accuracy at 1 a class": 100 * right.mean(), "mean confidence": 100 * sure.mean()}
-        else:
-            figures[f"calibration error at {count}"] = calibration_error(sure, right)
+        accuracies, gaps = [], []
+        for _ in range(2):
+            problem.label(rows := problem.by_class(count, rng))
+            right = np.delete(problem.read("transduction_") == problem.y, rows)
+            accuracies.append(100 * right.mean())
+            gaps.append(calibration_gaps(np.delete(problem.read("confidence_"), rows), right))
+        figures[f"accuracy {count}"], figures[f"gaps {count}"] = np.mean(accuracies), np.mean(gaps, axis=0)
+        figures[f"error {count}"] = np.abs(gaps).sum(axis=1).mean()
+    return figures
+
+
+def confidence_figures(means):
+    """Pooling the draws' rows lets their luck cancel, and leaves the error that is built in."""
+    figures = {
+        "accuracy at 1": means["accuracy 1"],
+        "its confidence": means["accuracy 1"] + means["gaps 1"].sum(),
+    }
+    for count in (5, 25):
+        figures[f"error at {count}"] = means[f"error {count}"]
+        figures[f"pooled at {count}"] = np.abs(means[f"gaps {count}"]).sum()
     return figures
 
 
 def evaluate(problem, rng):
     """Five labels a class on average, and at least 100."""
-    count, figures, covered = max(5, -(-100 // problem.n_classes)), {}, []
+    count, figures, covered, widths = max(5, -(-100 // problem.n_classes)), {}, [], []
     draws = {
         "random": lambda: problem.at_random(count * problem.n_classes, rng),
         "by class": lambda: problem.by_class(count, rng),
@@ -53,10 +75,30 @@ def evaluate(problem, rng):
         result, truth = problem.model.evaluate(warn=False), problem.accuracy(rows)
         figures[f"error, {name}"] = abs(100 * result.accuracy - truth)
         covered.append(result.interval[0] <= truth / 100 <= result.interval[1])
+        widths.append(100 * np.ptp(result.interval))
         if name == "random":
             problem.label(more := np.union1d(rows, problem.at_random(len(rows), rng)))
             gains = {"gain foreseen": 100 * result.gain, "gain found": problem.accuracy(more) - truth}
-    return figures | {"interval covers": 100 * np.mean(covered)} | gains
+    return figures | {"interval covers": 100 * np.mean(covered), "its width": np.mean(widths)} | gains
+
+
+def polygons(problem, rng):
+    """Three quarters of each class's training polygons, drawn at random."""
+    if problem.polygons is None:
+        return {}
+    labels = np.full(problem.polygons.shape, -1)
+    for code in range(problem.n_classes):
+        patches, count = ndimage.label(problem.polygons == code, np.ones((3, 3)))
+        labels[np.isin(patches, 1 + rng.permutation(count)[count // 4 :])] = code
+    result = problem.model.relabel(labels).evaluate(warn=False)
+    truth = problem.accuracy(problem.rows_at(np.flatnonzero(labels >= 0)))
+    return {
+        "accuracy": truth,
+        "estimate": 100 * result.accuracy,
+        "error": abs(100 * result.accuracy - truth),
+        "interval covers": 100 * (result.interval[0] <= truth / 100 <= result.interval[1]),
+        "its width": 100 * np.ptp(result.interval),
+    }
 
 
 def suspects(problem, rng):
@@ -72,12 +114,15 @@ def suspects(problem, rng):
 
 def audit(problem, rng, repeats=200, size=300):
     """How often the intervals cover the truth, and their width in percent of a simple random sample's."""
+    if not problem.is_complete:
+        return {}
     problem.label(problem.by_class(5, rng))
     y, predicted, count = problem.y, problem.read("transduction_"), problem.n_classes
     truths, outcomes = [each.value for each in _simple_estimates(y, predicted, count)], []
     for _ in range(repeats):
         result = problem.model.evaluate(
-            problem.answers(problem.rows_at(problem.model.audit(size))), warn=False
+            problem.answers(problem.rows_at(problem.model.audit(size, random_state=rng.integers(2**31)))),
+            warn=False,
         )
         ends = [
             result.interval,
