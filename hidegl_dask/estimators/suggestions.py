@@ -79,5 +79,4 @@ def _choose(
         covered = coordinates(
             anchor_tree, places, labelled[np.unique(labelled.nearest[:, 0], return_index=True)[1]]
         )
-    rank, seed = anchor_tree.anchors.shape[1], anchor_tree.settings.seed + len(covered)
-    return pool.rows[cover(points, rank, weights, covered, count, seed)]
+    return pool.rows[cover(points, weights, covered, count, anchor_tree.settings.seed + len(covered))]

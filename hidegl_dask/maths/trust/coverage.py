@@ -1,7 +1,7 @@
 """Which rows to label next: those that bring a label closest to the most rows in doubt.
 
-A label teaches the rows with like features, and those that the graph leads to. Closeness is the mean of a
-Gaussian kernel on each, so a row has two sets of coordinates, side by side.
+A label teaches the rows with like features, and those that the graph leads to. So a row has two sets of
+coordinates, side by side, and closeness is a Gaussian kernel on them.
 """
 
 import numpy as np
@@ -14,6 +14,10 @@ from hidegl_dask.maths.trust.hierarchy import unit_rows
 
 _SKETCH = 64
 _WALK_STEPS = 30
+_LENGTHS = np.float32([0.7, 0.77])
+"""Of a typical row's features and of its place in the graph, in widths of the kernel."""
+_LEAST_NEED = 0.2
+"""Rows that the model is sure of may yet be wrong."""
 _NOVELTY_BONUS = 2
 _CANDIDATES = 2500
 _PICKS_PER_DRAW = 250
@@ -31,42 +35,29 @@ def coordinates(anchor_tree: AnchorTree, on_anchors: np.ndarray, rows: Placement
     """The rows' features and then their `graph_places`. Lengths are bounded, so no outlier is worth much."""
     points, typical = anchor_tree.points(rows), np.median(squared_lengths(anchor_tree.anchors)) + 1e-12
     points /= np.sqrt((squared_lengths(points) + typical) / 2)[:, None]
-    return np.hstack([points, np.float32(2**0.5) * unit_rows(anchor_tree.interpolate(rows, on_anchors))])
+    return np.hstack(
+        [_LENGTHS[0] * points, _LENGTHS[1] * unit_rows(anchor_tree.interpolate(rows, on_anchors))]
+    )
 
 
 def need_of_label(first: np.ndarray, second: np.ndarray, novelty: np.ndarray) -> np.ndarray:
     """From the chances of each row's two likeliest classes."""
-    return 1.001 - first + second + _NOVELTY_BONUS * novelty**2
+    return _LEAST_NEED + 1 - first + second + _NOVELTY_BONUS * novelty**2
 
 
-def cover(
-    points: np.ndarray, rank: int, weights: np.ndarray, labelled: np.ndarray, count: int, seed: int
-) -> np.ndarray:
-    """Choose, one by one, the points that most raise Σ weight · (closeness to the nearest labelled point).
-
-    The first `rank` coordinates are the features.
-    """
+def cover(points: np.ndarray, weights: np.ndarray, labelled: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Choose, one by one, the points that most raise Σ weight · (closeness to the nearest labelled point)."""
     rng, free, chosen = np.random.default_rng(seed), np.arange(len(points)), np.zeros(0, np.int64)
     covered, newest = np.zeros(len(points), np.float32), labelled
     while (wanted := min(count - len(chosen), len(free), _PICKS_PER_DRAW)) > 0:
         if len(newest):
-            steps = points - newest[find_nearest(points, newest, 1, divide(newest))[0][:, 0]]
-            covered = np.maximum(covered, _closeness(*map(squared_lengths, np.hsplit(steps, [rank]))))
+            covered = np.maximum(covered, np.exp(-find_nearest(points, newest, 1, divide(newest))[1][:, 0]))
         drawn, boost = _priority_sample(weights[free] * (1.001 - covered[free]), rng)
         drawn = free[drawn]
-        kernel = _closeness(*(squared_distances(part, part) for part in np.hsplit(points[drawn], [rank])))
+        kernel = np.exp(-squared_distances(points[drawn], points[drawn]))
         picks = drawn[_greedy(kernel, (weights[drawn] * boost).astype(np.float32), covered[drawn], wanted)]
         chosen, free, newest = np.r_[chosen, picks], np.setdiff1d(free, picks), points[picks]
     return chosen
-
-
-def _closeness(in_features: np.ndarray, in_graph: np.ndarray) -> np.ndarray:
-    """From the two squared distances, which it overwrites."""
-    for squares in (in_features, in_graph):
-        np.exp(np.negative(squares, out=squares), out=squares)
-    in_features += in_graph
-    in_features /= 2
-    return in_features
 
 
 def _priority_sample(sizes: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
