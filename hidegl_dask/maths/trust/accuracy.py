@@ -14,12 +14,11 @@ from hidegl_dask.maths.anchoring.anchor_tree import Placement
 from hidegl_dask.maths.anchoring.graph import Graph
 from hidegl_dask.maths.anchoring.labelled import LabelledRows, has_company
 from hidegl_dask.maths.anchoring.offsets import decode
-from hidegl_dask.maths.features.pca import effective_dimension
 from hidegl_dask.maths.features.projection import Points
 from hidegl_dask.maths.inference.scores import Scores
 from hidegl_dask.maths.numerics.rows import thinned
-from hidegl_dask.maths.numerics.search import divide, find_nearest
-from hidegl_dask.maths.numerics.sparse import from_rows, multiply
+from hidegl_dask.maths.numerics.search import divide, find_nearest, squared_lengths
+from hidegl_dask.maths.numerics.sparse import from_rows, multiply, multiply_transposed
 from hidegl_dask.maths.prior import ODDS_PER_SHARE, DiffusionMap, Prior, estimate_prior
 from hidegl_dask.maths.trust.calibration import Calibration, calibrate, confidence, root
 from hidegl_dask.maths.trust.survey import Estimate, wilson
@@ -35,8 +34,8 @@ _BEST_PRECISION = 150
 """However many labels are held out, the estimate is taken to be no better than a sample of this size."""
 _MISSED_CLASS = 0.4
 """How often novel rows are of a class that has no label."""
-_SIGNS = np.array([-1.52, 0.5, 1.03, -1.7, 1.85])
-"""A logistic regression over many data sets: its constant, and a weight for each sign in `_untested`."""
+_SIGNS = np.array([-0.34, 1.12, 0.45, -3.39, -1.01])
+"""A logistic regression over many data sets: a weight for each of the `signs_of_accuracy`."""
 _MOST_WITNESSES = 4096
 
 
@@ -126,22 +125,32 @@ def _by_nearest_label(result: Result) -> float:
 
 
 def _untested(result: Result) -> float:
-    """A result is more likely right where it is stable, and where its classes are clusters.
+    by_chance = 1 / result.labelled.n_classes
+    return float(by_chance + (1 - by_chance) * expit(_SIGNS @ signs_of_accuracy(result)))
 
-    In few dimensions any division is fairly stable, so that says less there.
+
+def signs_of_accuracy(result: Result) -> np.ndarray:
+    """A constant, and then what makes a result likelier to be right, or less so:
+
+    - its classes are compact, so that their means give it again;
+    - it is stable, so that other labels give it again;
+    - the rows are far from the nearest label, in clusters that may be of any class;
+    - its classes explain most of the variance, as any division does in few dimensions.
     """
-    graph, labelled, given, prior = result.graph, result.labelled, result.given, result.prior
-    places = result.places[labelled.nearest]
-    by_nearest = labelled.codes[find_nearest(result.places, places, 1, divide(places))[0][:, 0]]
-    again = by_nearest if prior is None else _from_other_labels(result)
-    agreements = [np.average(other == given, weights=graph.mass) for other in (again, by_nearest)]
-    signs = (
-        *logit(np.clip(agreements, 0.02, 0.985)),
-        max(effective_dimension(thinned(graph.anchors, _SAMPLE_ROWS)), 1) ** -0.5,
-        prior is not None and prior.chosen["field"] != "supple",
-    )
-    by_chance = 1 / labelled.n_classes
-    return float(by_chance + (1 - by_chance) * expit(_SIGNS @ [1, *signs]))
+    labelled, given, weights = result.labelled, result.given, result.graph.mass / result.graph.mass.sum()
+    places, seeds = result.places, result.places[labelled.nearest]
+    nearest, distances = find_nearest(places, seeds, 1, divide(seeds))
+    again = labelled.codes[nearest[:, 0]] if result.prior is None else _from_other_labels(result)
+
+    classes = np.unique(given, return_inverse=True)[1].astype(np.int32)
+    members = from_rows(classes[:, None], weights[:, None].astype(np.float32), classes.max() + 1)
+    means = multiply_transposed(members, places) / (np.bincount(classes, weights)[:, None] + 1e-12)
+    by_means = find_nearest(places, means.astype(np.float32), 1)[0][:, 0]
+    within, total = (weights @ squared_lengths(places - mean) for mean in (means[classes], weights @ places))
+
+    shares = weights @ (by_means == classes), weights @ (again == given), 1 - within / (total + 1e-12)
+    compact, stable, explained = logit(np.clip(shares, 0.02, 0.985))
+    return np.array([1, compact, stable, weights @ distances[:, 0], explained])
 
 
 def _from_other_labels(result: Result) -> np.ndarray:
