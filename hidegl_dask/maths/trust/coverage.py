@@ -14,7 +14,7 @@ from hidegl_dask.maths.trust.hierarchy import unit_rows
 
 _SKETCH = 64
 _WALK_STEPS = 30
-_LENGTHS = np.float32([0.7, 0.77])
+_LENGTHS = (0.7, 0.77)
 """Of a typical row's features and of its place in the graph, in widths of the kernel."""
 _LEAST_NEED = 0.2
 """Rows that the model is sure of may yet be wrong."""
