@@ -220,10 +220,11 @@ def test_rows_are_projected_in_one_pass_as_they_are_step_by_step(dtype, metric, 
 
 
 @pytest.mark.parametrize("k", [7000, 110_000])
-def test_offsets_do_not_depend_on_the_order_in_which_rows_are_visited(k):
+def test_rows_may_be_visited_in_any_order(k):
     rng = np.random.default_rng(0)
     z = sparse.random_array((3000, k), density=2 / k, format="csr", rng=0, dtype=np.float32)
     points, anchors = normal(rng, 3000, 20), normal(rng, k, 20)
+    np.testing.assert_allclose(multiply_transposed(z, points), z.T @ points, atol=1e-5)
     codes = offsets.encode(points, z, anchors, np.full(20, 2, np.float32))
     assert np.abs(codes - 8 * (points - z @ anchors)).max() < 0.501
 

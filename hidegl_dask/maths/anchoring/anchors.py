@@ -16,7 +16,7 @@ from hidegl_dask.maths.numerics.kmeans import kmeans
 from hidegl_dask.maths.numerics.rows import thinned
 from hidegl_dask.maths.numerics.search import find_nearest, squared_spans
 from hidegl_dask.maths.numerics.solvers import solve
-from hidegl_dask.maths.numerics.sparse import diagonal, multiply
+from hidegl_dask.maths.numerics.sparse import diagonal, multiply, multiply_transposed
 
 TREE_PULL = 0.05
 """λ1, as a multiple of the rows per anchor."""
@@ -77,7 +77,7 @@ def anchor_sums(points: Points, anchor_tree: AnchorTree) -> AnchorSums:
     energy = 0.0
     for rows, z in anchor_tree.tiles(placement):
         mass += z.T @ np.ones(z.shape[0], precision)
-        moment += z.T @ points.coordinates[rows].astype(precision, copy=False)
+        moment += multiply_transposed(z, points.coordinates[rows], precision)
         if isinstance(z, np.ndarray):
             # log Σ_s exp(-d_s / σ) = -d_1 / σ - log z_1
             terms = placement.distance[rows] + anchor_tree.bandwidth * np.log(z.max(axis=1).clip(1e-30))

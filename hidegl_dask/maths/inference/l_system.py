@@ -21,7 +21,7 @@ from hidegl_dask.maths.inference.scores import Scores, inverse_weights
 from hidegl_dask.maths.inference.walk import Walk
 from hidegl_dask.maths.numerics import solvers
 from hidegl_dask.maths.numerics.solvers import Iterate, column_dots
-from hidegl_dask.maths.numerics.sparse import Matrix, diagonal, gram, multiply, scaled
+from hidegl_dask.maths.numerics.sparse import Matrix, diagonal, gram, multiply, multiply_transposed, scaled
 from hidegl_dask.maths.prior import Prior
 
 PUBLISHED_FIDELITY = 0.03
@@ -110,7 +110,7 @@ def smoothed(z: Matrix, delta: np.ndarray, values: np.ndarray) -> np.ndarray:
     """ZᵀΔ⁻¹Z · values, k x c."""
     rows = multiply(z, values)
     rows *= inverse_weights(z, delta)
-    return z.T @ rows
+    return multiply_transposed(z, rows, rows.dtype)
 
 
 def squared_norms(z: Matrix, values: np.ndarray) -> np.ndarray:

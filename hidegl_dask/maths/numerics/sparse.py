@@ -14,6 +14,7 @@ from hidegl_dask.maths.numerics.threads import spread
 Matrix: TypeAlias = csr_array | np.ndarray
 
 _PRODUCTS_PER_THREAD = 2_000_000
+_CACHED_BYTES = 2**23
 
 
 def from_rows(columns: np.ndarray, values: np.ndarray, width: int) -> csr_array:
@@ -57,9 +58,13 @@ def multiply(matrix: Matrix, dense: np.ndarray, *plus: tuple[float, np.ndarray])
     return out
 
 
-def multiply_transposed(matrix: Matrix, dense: np.ndarray) -> np.ndarray:
-    """matrixᵀ @ dense, for n x k and n x c, summed in float64."""
-    return matrix.T @ dense.astype(np.float64, copy=False)
+def multiply_transposed(matrix: Matrix, dense: np.ndarray, precision: Any = np.float64) -> np.ndarray:
+    """matrixᵀ @ dense, for n x k and n x c, summed in this `precision`."""
+    dense = dense.astype(precision, copy=False)
+    # SciPy scatters each row into the result, which is slow once that outgrows the cache.
+    if isinstance(matrix, csr_array) and matrix.shape[1] * dense.shape[1] * dense.itemsize > _CACHED_BYTES:
+        return multiply(matrix.T.tocsr(), dense)
+    return matrix.T @ dense
 
 
 def gram(matrix: Matrix, row_weights: np.ndarray | None = None) -> Matrix:
