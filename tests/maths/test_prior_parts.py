@@ -15,7 +15,7 @@ from hidegl_dask.maths.numerics.search import find_nearest
 from hidegl_dask.maths.numerics.sparse import from_rows
 from hidegl_dask.maths.prior import build_diffusion_map, diffusion, pooling, rule
 from hidegl_dask.maths.prior.columns import SHARED_COLUMNS, Columns
-from hidegl_dask.maths.prior.stiffness import leakage
+from hidegl_dask.maths.prior.stiffness import Borders
 
 
 @pytest.fixture(scope="module")
@@ -50,11 +50,18 @@ def test_modes_are_the_slowest_eigenvectors(problem):
     np.testing.assert_allclose(modes.T @ (diffusion_map.degrees[:, None] * modes), np.eye(12), atol=1e-3)
 
 
-@pytest.mark.parametrize("time", [diffusion.SHORT_TIME, 100, 1000])
-def test_smoothing_follows_powers_of_the_walk(problem, time):
+@pytest.mark.parametrize("products", [5, 10])
+def test_smoothing_follows_powers_of_the_walk(problem, products):
     values = np.eye(3, dtype=np.float32)[problem.truth[:300]]
-    exact = np.linalg.matrix_power(problem.walk, time) @ values
-    assert np.abs(diffusion.smooth(problem.diffusion_map, values, time) - exact).mean() < 0.01
+    exact = np.linalg.matrix_power(problem.walk, round(2.6 * products)) @ values
+    assert np.abs(diffusion.smooth(problem.diffusion_map.walk, values, products) - exact).mean() < 0.01
+
+
+def test_blurring_nears_its_fixed_point(problem):
+    points, blur = problem.graph.anchors, diffusion.BLUR
+    exact = np.linalg.solve(np.eye(300) - blur * problem.walk, (1 - blur) * points)
+    error = diffusion.blur(problem.diffusion_map.walk, points) - exact
+    assert np.linalg.norm(error) < blur**3 * np.linalg.norm(points - exact)
 
 
 def test_settling_solves_its_system_for_any_number_of_columns(problem):
@@ -71,7 +78,9 @@ def test_leakage_is_the_normalised_cut(problem):
     overlap = problem.graph.overlap.toarray()
     between = members.T @ (overlap - np.diag(overlap.diagonal())) @ members
     exact = np.mean(1 - between.diagonal() / between.sum(axis=1))
-    assert leakage(problem.graph, problem.truth[:300], np.ones(3, bool)) == pytest.approx(exact, abs=1e-5)
+    borders = Borders.of(problem.graph, problem.truth[:300], np.ones(3, bool))
+    assert borders.leakage == pytest.approx(exact, abs=1e-5)
+    assert borders.cut == pytest.approx(1 - between.trace() / between.sum(), abs=1e-5)
 
 
 def test_balancing_runs_from_plain_softmax_to_the_given_shares():
@@ -121,7 +130,7 @@ def test_bumps_without_some_labels_are_a_kernel_regression_on_the_others(problem
 
     gram = kernel(points[kept]) + rule.BUMP_NOISE * np.eye(kept.sum())
     exact = kernel(space.anchors) @ np.linalg.solve(gram, np.eye(3)[labelled.codes[kept]] - 1 / 3)
-    np.testing.assert_allclose(odds, rule.BUMP_HEIGHT * exact, atol=0.01)
+    np.testing.assert_allclose(odds, rule._BUMP_HEIGHT * exact, atol=0.01)
 
 
 def test_weights_minimise_the_penalised_log_loss(problem):
@@ -131,11 +140,11 @@ def test_weights_minimise_the_penalised_log_loss(problem):
 
     def loss(weights):
         chances = scipy.special.log_softmax(np.tensordot(weights, odds, 1), axis=1)
-        penalty = pooling.CAUTION / 2 * np.sum((weights - expected) ** 2) + pooling.TOLL * weights[2]
+        penalty = pooling.CAUTION / 2 * np.sum((weights - expected) ** 2)
         return penalty - (truth * chances).sum()
 
     exact = scipy.optimize.minimize(loss, expected, bounds=[(0, None)] * 3).x
-    found = pooling.fit_weights(odds, Columns.one_each(len(held), 3), held, np.ones(3), expected)
+    found = pooling.fit_weights(odds, Columns.one_each(len(held), 3), held, expected)
     np.testing.assert_allclose(found, exact, atol=0.02)
 
 

@@ -12,6 +12,7 @@ MOST_ANCHORS = 40_960
 
 _FEWEST_ANCHORS = 256
 _CHEAP_ANCHORS = 16_384
+_CHEAP_ANCHORS_PER_DIMENSION = 400
 _MOST_IN_FEW_DIMENSIONS = 32_768
 _MOST_COORDINATES = 4_000_000
 _ROWS_PER_ANCHOR = 3
@@ -76,5 +77,6 @@ def choose_anchor_count(n_rows: int, rank: int, dimension: float) -> int:
     by_rows = min(n_rows / _ROWS_PER_ANCHOR, _MOST_IN_FEW_DIMENSIONS)
     wanted = max(by_rows, _ANCHORS_PER_SQUARED_DIMENSION * dimension**2, _FEWEST_ANCHORS)
     # Further anchors are worth their time only where each still has many rows, and wide ones cost more.
-    affordable = max(_CHEAP_ANCHORS, min(n_rows / _ROWS_PER_COSTLY_ANCHOR, _MOST_COORDINATES / rank))
+    cheap = min(max(_CHEAP_ANCHORS_PER_DIMENSION * dimension, _CHEAP_ANCHORS), 2 * _CHEAP_ANCHORS)
+    affordable = max(cheap, min(n_rows / _ROWS_PER_COSTLY_ANCHOR, _MOST_COORDINATES / rank))
     return int(max(1, min(wanted, n_rows, affordable, MOST_ANCHORS)))

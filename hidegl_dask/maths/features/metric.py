@@ -14,6 +14,7 @@ EMBEDDING_DIMENSIONS = 10
 UNITS_DIFFER = 25
 """The ratio of two columns' widths that suggests different units, if the other columns differ too."""
 
+_BANDS_AGREE = 0.85
 _ROWS = 512
 _COLUMNS = 512
 
@@ -49,8 +50,19 @@ def _units_differ(rows: np.ndarray) -> bool:
     if len(widths := widths[widths > 0]) < 2:
         return False
     narrow, lower, upper, widest = np.quantile(widths, (0.1, 0.25, 0.75, 1), method="nearest")
+    if _are_spectra(rows):
+        # A dim band is in the same unit as the others, and is mostly noise.
+        return bool(widest > upper * UNITS_DIFFER)
     # One wide column among equal ones may as well be signal among noise, so it must be wider still.
     return bool(widest > narrow * UNITS_DIFFER ** (1 if upper > 2 * lower else 1.75))
+
+
+def _are_spectra(rows: np.ndarray) -> bool:
+    """Whether there are many columns, and most rise and fall with the next one."""
+    if rows.shape[1] < EMBEDDING_COLUMNS:
+        return False
+    is_high = rows > np.sort(np.nan_to_num(rows), axis=0)[len(rows) // 2]
+    return bool(np.median(np.mean(is_high[:, 1:] == is_high[:, :-1], axis=0)) > _BANDS_AGREE)
 
 
 def _width(ordered: np.ndarray) -> float:

@@ -6,9 +6,8 @@ from scipy.sparse import csr_array
 from hidegl_dask.maths.numerics.sparse import multiply
 from hidegl_dask.maths.prior.diffusion_map import DiffusionMap
 
-PRODUCTS = 10
-SHORT_TIME = 26
-"""How many steps of the walk that many products make, with their momentum."""
+BLUR = 0.5
+"""How much of an anchor's features is taken from its neighbours, which takes out noise."""
 
 
 def class_rate(diffusion_map: DiffusionMap, n_classes: int) -> float:
@@ -17,15 +16,17 @@ def class_rate(diffusion_map: DiffusionMap, n_classes: int) -> float:
     return float(np.clip(diffusion_map.rates[known] * n_classes / max(known, 1), 1e-5, 0.3))
 
 
-def smooth(diffusion_map: DiffusionMap, values: np.ndarray, time: float) -> np.ndarray:
-    """Roughly walk^time · values."""
-    products = round(PRODUCTS * min(time / SHORT_TIME, 1))
-    values = _repeat(diffusion_map.walk, values, products, momentum=0.5)
-    if time <= SHORT_TIME:
-        return values
-    left = np.exp((SHORT_TIME - time) * diffusion_map.rates)[:, None]
-    slow = diffusion_map.modes.T @ (diffusion_map.degrees[:, None] * values)
-    return left[-1] * values + diffusion_map.modes @ ((left - left[-1]) * slow)
+def blur(walk: csr_array, points: np.ndarray) -> np.ndarray:
+    """Roughly the X with X = (1 - BLUR) · points + BLUR · walk · X."""
+    step, blurred = walk * np.float32(BLUR), points
+    for _ in range(3):
+        blurred = multiply(step, blurred, (1 - BLUR, points))
+    return blurred
+
+
+def smooth(walk: csr_array, values: np.ndarray, products: int) -> np.ndarray:
+    """Roughly walk^(2.6 · products) · values."""
+    return _repeat(walk, values, products, momentum=0.5)
 
 
 def reach(diffusion_map: DiffusionMap, sources: np.ndarray, rate: float, far: bool) -> np.ndarray:

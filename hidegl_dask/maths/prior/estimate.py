@@ -18,10 +18,10 @@ from hidegl_dask.maths.prior import pooling
 from hidegl_dask.maths.prior.balance import softmax
 from hidegl_dask.maths.prior.columns import Columns, choose_columns
 from hidegl_dask.maths.prior.diffusion_map import DiffusionMap
-from hidegl_dask.maths.prior.field import Cloud, Field, Schedule, Shares
+from hidegl_dask.maths.prior.field import Cloud, Field
 from hidegl_dask.maths.prior.rule import Bumps, Space, fit_bumps, fit_planes
 from hidegl_dask.maths.prior.shares import read_shares, share_odds
-from hidegl_dask.maths.prior.stiffness import best_field
+from hidegl_dask.maths.prior.stiffness import SolvedField, best_field, borders_of
 
 FIDELITY = 30.0
 """λ2. The guess is smooth already, so the L system need add little."""
@@ -58,17 +58,17 @@ def estimate_prior(
     hold_out_all: bool = False,
 ) -> Prior:
     """Unless `hold_out_all`, only as many folds are run as it takes to choose the weights."""
-    space, cloud = Space.of(graph, diffusion_map), Cloud.of(graph, diffusion_map)
-    columns = choose_columns(diffusion_map.walk, cloud.points, labelled)
+    cloud = Cloud.of(graph, diffusion_map)
+    space, columns = Space.of(cloud), choose_columns(diffusion_map.walk, cloud.directions, labelled)
     planes, bumps = fit_planes(space, columns, labelled), fit_bumps(space, columns, labelled)
-    field = Field.of(cloud, columns, labelled, planes.odds(space.anchors, columns))
-    solved = best_field(field, *read_shares(field, labelled, known_shares))
+    field, by_planes = Field.of(cloud, columns, labelled), planes.odds(space.anchors, columns)
+    solved = best_field(field, *read_shares(field, labelled, by_planes, known_shares))
     shares = solved.shares
 
     def terms_of(fold: np.ndarray | None) -> np.ndarray:
         if fold is None:
-            return np.stack([solved.odds, field.planes, bumps.odds(space.anchors)])
-        return _held_out_terms(space, field, bumps, shares, solved.schedule, labelled[~fold], labelled[fold])
+            return np.stack([solved.odds, by_planes, bumps.odds(space.anchors)])
+        return _held_out_terms(space, field, bumps, solved, labelled[~fold], labelled[fold])
 
     folds = deal_folds(labelled.codes, labelled.clumps, seed=0)
     folds = folds if hold_out_all else folds[: 1 + int(_ENOUGH_HELD_OUT * FOLDS / field.counts.sum())]
@@ -76,11 +76,11 @@ def estimate_prior(
     tried = np.concatenate([np.zeros(0, int), *map(np.flatnonzero, folds)])
     held_terms, rows = np.concatenate([terms[:, :0], *by_fold], axis=1), columns[labelled.nearest]
 
-    # Held-out labels stand for their classes' rows, by half.
-    importance = np.sqrt(shares.of_class / np.maximum(field.counts, 1e-9))
-    expected = pooling.expected_weights(solved, field.per_class, field.counts.sum() / graph.n_rows)
-    weights = pooling.fit_weights(held_terms, rows[tried], labelled[tried], importance, expected)
-    by_share = share_odds(shares, labelled, weights[0] / (weights.sum() + 1e-9))
+    gain = solved.borders.gain_over(borders_of(field, by_planes), cloud.dimension)
+    expected = pooling.expected_weights(solved.is_stiff, gain, field.per_class)
+    weights = pooling.fit_weights(held_terms, rows[tried], labelled[tried], expected)
+    by_share = share_odds(shares, labelled) * (1 - weights[0] / (weights.sum() + 1e-9))
+    by_share[field.counts == 0] = -_LONGEST_ODDS
 
     held_out = np.full(rows.classes.shape, np.nan, np.float32)
     held_out[tried] = softmax(pooling.pool(held_terms, weights) + rows[tried].lay_out(by_share))
@@ -98,7 +98,7 @@ def estimate_prior(
         held_out,
         rows.classes,
         shares.of_class,
-        {"field": solved.schedule, "leakage": round(solved.leakage, 4), **chosen},
+        {"field": "stiff" if solved.is_stiff else "supple", "gain": round(gain, 3), **chosen},
     )
 
 
@@ -106,16 +106,15 @@ def _held_out_terms(
     space: Space,
     field: Field,
     bumps: Bumps,
-    shares: Shares,
-    schedule: Schedule,
+    solved: SolvedField,
     seen: LabelledRows,
     unseen: LabelledRows,
 ) -> np.ndarray:
     """terms x unseen rows x m, from the `seen` labels alone."""
     columns, planes = field.columns, fit_planes(space, field.columns, seen)
-    field = Field.of(field.cloud, columns, seen, planes.odds(space.anchors, columns))
+    field = Field.of(field.cloud, columns, seen)
     terms = (
-        multiply(unseen.weights, field.solve(shares, schedule, _ROUNDS_IN_FOLDS)),
+        multiply(unseen.weights, field.solve(solved.shares, solved.is_stiff, _ROUNDS_IN_FOLDS)),
         planes.odds(space.place(unseen), columns[unseen.nearest]),
         bumps.without(unseen.clumps).odds(multiply(unseen.weights, space.anchors)),
     )

@@ -5,33 +5,30 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.linalg
 
-from hidegl_dask.maths.anchoring.graph import Graph
 from hidegl_dask.maths.anchoring.labelled import LabelledRows
 from hidegl_dask.maths.anchoring.offsets import LEAST_SPREAD
 from hidegl_dask.maths.numerics.dense import product
-from hidegl_dask.maths.numerics.search import find_nearest, squared_lengths
+from hidegl_dask.maths.numerics.search import squared_lengths
 from hidegl_dask.maths.numerics.sparse import multiply
+from hidegl_dask.maths.prior import diffusion
 from hidegl_dask.maths.prior.balance import softmax
 from hidegl_dask.maths.prior.columns import Columns
-from hidegl_dask.maths.prior.diffusion_map import DiffusionMap
+from hidegl_dask.maths.prior.field import Cloud
 
 WIDEST_SPREAD = 20.0
 """No coordinate counts as wider than this many times the median one, so that units cannot hide the others."""
-NEIGHBOUR_SHARE = 0.4
-"""How much of a row is replaced by its neighbours' mean, which takes out noise in many dimensions."""
-MANY_DIMENSIONS = 60
-"""Below this effective dimension, that share falls to nothing."""
 PENALTY = 0.1
 """On the planes' slopes, for rows of length 1."""
 LABELS_PER_DIMENSION = 4.0
 """How many labels it takes before their scatter within classes shapes half of the penalty."""
-BUMP_NOISE = 0.01
+BUMP_NOISE = 0.005
 """The ridge of the kernel regression."""
-BUMP_WIDTH = 10.0
-"""A bump is as wide as the labels' variance, or this many times their squared spacing if that is less."""
-BUMP_HEIGHT = 8.0
-"""The log-odds that a label gives its class at its own place."""
+BUMP_WIDTH = 0.5
+"""As a share of the labels' variance."""
 
+
+_BUMP_HEIGHT = 8.0
+"""It only brings the bumps to the scale of the other terms, whose weights are then alike."""
 _STEPS = 30
 _MOST_FOR_PLANES = 20_000
 _MOST_BUMPS = 1536
@@ -46,15 +43,16 @@ class Space:
     scales: np.ndarray
 
     @classmethod
-    def of(cls, graph: Graph, diffusion_map: DiffusionMap) -> "Space":
-        spread = graph.anchor_tree.spread
+    def of(cls, cloud: Cloud) -> "Space":
+        spread, anchors = cloud.graph.anchor_tree.spread, cloud.graph.anchors
         typical = np.median(spread[spread >= 2 * LEAST_SPREAD * spread.max()])
         narrowed = np.minimum(spread, WIDEST_SPREAD * typical)
         narrowed /= np.linalg.norm(narrowed)
-        anchors = (graph.anchors - diffusion_map.weights @ graph.anchors) * (narrowed / spread)
-        share = NEIGHBOUR_SHARE * min(1 / float((narrowed**4).sum()) / MANY_DIMENSIONS, 1) ** 2
-        around = multiply(diffusion_map.walk, multiply(diffusion_map.walk, anchors))
-        return cls((1 - share) * anchors + share * around, (1 - share) * narrowed / spread)
+        share = cloud.noisiness
+        centred, scales = anchors - cloud.diffusion_map.weights @ anchors, narrowed / spread
+        return cls(
+            (centred + share * (cloud.blurred - centred)) * scales, (1 - share * diffusion.BLUR) * scales
+        )
 
     def place(self, rows: LabelledRows) -> np.ndarray:
         return multiply(rows.weights, self.anchors) + rows.offsets * self.scales
@@ -129,14 +127,11 @@ class Bumps:
 def fit_bumps(space: Space, columns: Columns, labelled: LabelledRows) -> Bumps:
     labelled = labelled.thinned(_MOST_BUMPS)
     points, targets = space.place(labelled), columns.one_hot(labelled.codes)
-    gaps = find_nearest(points, points, 2)[1][:, -1]
-    width = float(
-        min(points.var(axis=0).sum(), BUMP_WIDTH * np.median(gaps[gaps > 0]) if gaps.any() else 1) + 1e-6
-    )
+    width = float(BUMP_WIDTH * points.var(axis=0).sum() + 1e-6)
     gram = _kernel(points, points, width) + np.diag(BUMP_NOISE / labelled.evidence)
     inverse = scipy.linalg.inv(gram.astype(np.float32), check_finite=False)
     return Bumps(
-        labelled.clumps, points, width, inverse, BUMP_HEIGHT * inverse @ (targets - 1 / columns.width)
+        labelled.clumps, points, width, inverse, _BUMP_HEIGHT * inverse @ (targets - 1 / columns.width)
     )
 
 
