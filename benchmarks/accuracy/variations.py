@@ -6,7 +6,16 @@ from unittest.mock import patch
 import numpy as np
 
 from hidegl_dask import HiDeGL
-from hidegl_dask.maths.prior import columns, estimate, field, pooling, shares, stiffness
+from hidegl_dask.maths.prior import (
+    columns,
+    diffusion,
+    diffusion_map,
+    estimate,
+    field,
+    pooling,
+    shares,
+    stiffness,
+)
 
 
 def hidegl(data, **settings):
@@ -55,26 +64,36 @@ def _without(term):
     """This term gets no weight, and the others are fitted without it."""
     kept, fit = np.array(pooling.TERMS) != term, pooling.fit_weights
 
-    def fit_others(odds, rows, held, importance, expected):
-        return kept * fit(odds * kept[:, None, None], rows, held, importance, kept * (expected + 1e-3))
+    def fit_others(odds, rows, held, expected):
+        return kept * fit(odds * kept[:, None, None], rows, held, kept * (expected + 1e-3))
 
     return _changed((pooling, "fit_weights", fit_others))
 
 
-def _equal_shares(field, labelled, given):
+def _nothing(*_):
+    return None
+
+
+def _supple_field(field, shares, majority):
+    return stiffness.solve_field(field, shares, stiff=False)
+
+
+def _equal_shares(field, labelled, by_planes, given):
     return shares.Shares(np.full(labelled.n_classes, 1 / labelled.n_classes)), None
 
 
 ABLATIONS = {
     "always Euclidean": _changed(metric="euclidean"),
     **{f"no {term}": _without(term) for term in pooling.TERMS},
-    "never stiff": _changed((stiffness, "TIGHT", 0)),
-    "always stiff": _changed((stiffness, "TIGHT", 1e9), (stiffness, "GAPLESS", 1e9)),
-    "no annealing": _changed((stiffness, "FEW_LABELS", 0)),
-    "no Gaussians": _changed((field, "TEMPERATURE", 1e9)),
+    "no blur": _changed((diffusion, "BLUR", 0)),
+    "long links as they are": _changed((diffusion_map, "SHORTNESS", 0)),
+    "no mixture": _changed((field, "CONCENTRATION", 0)),
+    "no pull": _changed((field, "PULL", 0)),
+    "never stiff": _changed((estimate, "best_field", _supple_field)),
     "gaps taken for granted": _changed((stiffness, "GAPLESS", 1e9)),
     "equal shares": _changed((estimate, "read_shares", _equal_shares)),
-    "no widths": _changed((field, "find_background", lambda *_: None)),
+    "no test for a large class": _changed((shares, "_majority", _nothing), (shares, "_central", _nothing)),
+    "no widths": _changed((field, "find_background", _nothing)),
     "no labels held out": _changed((pooling, "CAUTION", 1e9)),
     "a column for each class": _changed((columns, "FEW_CLASSES", 10**6)),
 }

@@ -59,7 +59,7 @@ def estimate_prior(
 ) -> Prior:
     """Unless `hold_out_all`, only as many folds are run as it takes to choose the weights."""
     cloud = Cloud.of(graph, diffusion_map)
-    space, columns = Space.of(cloud), choose_columns(diffusion_map.walk, cloud.directions, labelled)
+    space, columns = Space.of(cloud), choose_columns(diffusion_map.walk, cloud.blurred, labelled)
     planes, bumps = fit_planes(space, columns, labelled), fit_bumps(space, columns, labelled)
     field, by_planes = Field.of(cloud, columns, labelled), planes.odds(space.anchors, columns)
     solved = best_field(field, *read_shares(field, labelled, by_planes, known_shares))
@@ -79,12 +79,13 @@ def estimate_prior(
     gain = solved.borders.gain_over(borders_of(field, by_planes), cloud.dimension)
     expected = pooling.expected_weights(solved.is_stiff, gain, field.per_class)
     weights = pooling.fit_weights(held_terms, rows[tried], labelled[tried], expected)
-    by_share = share_odds(shares, labelled) * (1 - weights[0] / (weights.sum() + 1e-9))
+    odds = pooling.pool(terms, weights) + field.out_of_range
+    by_share = share_odds(field, shares, labelled, odds) * (1 - weights[0] / (weights.sum() + 1e-9))
     by_share[field.counts == 0] = -_LONGEST_ODDS
 
     held_out = np.full(rows.classes.shape, np.nan, np.float32)
     held_out[tried] = softmax(pooling.pool(held_terms, weights) + rows[tried].lay_out(by_share))
-    odds = pooling.pool(terms, weights) + columns.lay_out(by_share) + field.out_of_range
+    odds += columns.lay_out(by_share)
     odds = np.maximum(odds - odds.max(axis=1, keepdims=True), -_LONGEST_ODDS)
     slopes = float(weights[1]) * (planes.slopes * space.scales).T
     chosen = {

@@ -69,7 +69,7 @@ class Cloud:
     @classmethod
     def of(cls, graph: Graph, diffusion_map: DiffusionMap) -> "Cloud":
         blurred = diffusion.blur(diffusion_map.walk, graph.anchors - diffusion_map.weights @ graph.anchors)
-        dimension = effective_dimension(thinned(graph.anchors, 512))
+        dimension = max(effective_dimension(thinned(graph.anchors, 512)), 1)
         return cls(graph, diffusion_map, blurred, _unit(blurred), dimension)
 
     @property

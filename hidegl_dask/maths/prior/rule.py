@@ -8,7 +8,7 @@ import scipy.linalg
 from hidegl_dask.maths.anchoring.labelled import LabelledRows
 from hidegl_dask.maths.anchoring.offsets import LEAST_SPREAD
 from hidegl_dask.maths.numerics.dense import product
-from hidegl_dask.maths.numerics.search import squared_lengths
+from hidegl_dask.maths.numerics.search import find_nearest, squared_lengths
 from hidegl_dask.maths.numerics.sparse import multiply
 from hidegl_dask.maths.prior import diffusion
 from hidegl_dask.maths.prior.balance import softmax
@@ -23,9 +23,8 @@ LABELS_PER_DIMENSION = 4.0
 """How many labels it takes before their scatter within classes shapes half of the penalty."""
 BUMP_NOISE = 0.005
 """The ridge of the kernel regression."""
-BUMP_WIDTH = 0.5
-"""As a share of the labels' variance."""
-
+BUMP_WIDTH = 10.0
+"""A bump is this many times as wide as the labels' squared spacing, up to half of their variance."""
 
 _BUMP_HEIGHT = 8.0
 """It only brings the bumps to the scale of the other terms, whose weights are then alike."""
@@ -127,7 +126,9 @@ class Bumps:
 def fit_bumps(space: Space, columns: Columns, labelled: LabelledRows) -> Bumps:
     labelled = labelled.thinned(_MOST_BUMPS)
     points, targets = space.place(labelled), columns.one_hot(labelled.codes)
-    width = float(BUMP_WIDTH * points.var(axis=0).sum() + 1e-6)
+    gaps = find_nearest(points, points, 2)[1][:, -1]
+    spacing = np.median(gaps[gaps > 0]) if gaps.any() else 1
+    width = float(min(points.var(axis=0).sum() / 2, BUMP_WIDTH * spacing) + 1e-6)
     gram = _kernel(points, points, width) + np.diag(BUMP_NOISE / labelled.evidence)
     inverse = scipy.linalg.inv(gram.astype(np.float32), check_finite=False)
     return Bumps(

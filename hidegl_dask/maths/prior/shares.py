@@ -7,7 +7,7 @@ from hidegl_dask.maths.anchoring.labelled import LabelledRows
 from hidegl_dask.maths.numerics.search import divide, find_nearest, squared_lengths
 from hidegl_dask.maths.numerics.sparse import multiply
 from hidegl_dask.maths.prior.diffusion import smooth
-from hidegl_dask.maths.prior.field import Field, Shares
+from hidegl_dask.maths.prior.field import FIRMNESS, ROUNDS, Field, Shares
 
 REGION_NOISE = 0.35
 """The variance of the logarithm of a region's size among equal classes, at one label per class."""
@@ -38,13 +38,14 @@ def read_shares(
     return Shares(shares), None
 
 
-def share_odds(shares: Shares, labelled: LabelledRows) -> np.ndarray:
-    """Bayes' correction from the labels' shares to the rows', for odds fitted to the labels alone."""
-    counts = labelled.counts()
+def share_odds(field: Field, shares: Shares, labelled: LabelledRows, odds: np.ndarray) -> np.ndarray:
+    """What to add to each class's `odds`: enough to meet sure shares, or else Bayes' correction."""
+    if shares.are_sure:
+        return field.columns.balanced(odds, field.weights, shares.of_class, FIRMNESS * ROUNDS)[1]
     # At one label a class, a large region is as often the planes' own bias, which this would double. And
     # whoever drew large patches gave the shares by their areas, which the planes have learnt.
-    belief = 1 if shares.are_sure else (1 - 1 / max(counts[counts > 0].mean(), 1)) * labelled.evidence.mean()
-    return belief * np.log(shares.of_class / (counts + 1e-3))
+    belief = (1 - 1 / field.per_class) * labelled.evidence.mean()
+    return belief * np.log(shares.of_class / (field.counts + 1e-3))
 
 
 def _raised(shares: np.ndarray, code: int, least: float) -> np.ndarray:

@@ -54,7 +54,7 @@ def best_field(field: Field, shares: Shares, majority: Shares | None) -> SolvedF
     if readings and field.per_class < 2 and not shares.are_sure:
         readings.append(Shares(np.maximum(present / present.sum(), 1e-9), are_sure=True))
     attempts = [(shares, False), *((each, True) for each in (*readings, majority) if each)]
-    best, *stiff_ones = spread_over(lambda attempt: _solve(field, *attempt), attempts)
+    best, *stiff_ones = spread_over(lambda attempt: solve_field(field, *attempt), attempts)
 
     if readings:
         stiff = min(stiff_ones[: len(readings)], key=lambda each: each.borders.leakage)
@@ -70,6 +70,6 @@ def borders_of(field: Field, odds: np.ndarray) -> Borders:
     return Borders.of(field.cloud.graph, field.columns.best(odds), field.counts > 0)
 
 
-def _solve(field: Field, shares: Shares, stiff: bool) -> SolvedField:
+def solve_field(field: Field, shares: Shares, stiff: bool) -> SolvedField:
     odds = field.solve(shares, stiff)
     return SolvedField(shares, stiff, odds, borders_of(field, odds))
