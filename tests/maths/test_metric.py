@@ -58,3 +58,12 @@ def test_a_few_wild_rows_do_not_change_the_choice(name):
     rows = rows[np.random.default_rng(0).permutation(len(rows))[:400]].astype(float)
     rows[::100] = 1e6 * np.random.default_rng(1).normal(size=rows[::100].shape)
     assert choose_metric(rows) == metric
+
+
+def test_the_dim_bands_of_spectra_are_not_another_unit():
+    rng = np.random.default_rng(0)
+    curves = rng.normal(size=(600, 3)) @ np.cos(np.outer([0, 1, 2], np.linspace(0, 3, 120)))
+    spectra = (10 + curves + 0.05 * rng.normal(size=curves.shape)) * np.geomspace(500, 1, 120)
+    assert choose_metric(spectra) == "euclidean"
+    assert choose_metric(rng.permuted(spectra, axis=0) - spectra.mean(axis=0)) != "euclidean"
+    assert choose_metric(np.c_[spectra, 1e5 * rng.normal(size=600)]) == "standardized"
