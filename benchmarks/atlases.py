@@ -82,9 +82,10 @@ def measure(folder, n_cells):
     with h5py.File(atlas) as file:
         truth, entries = np.asarray(anndata.io.read_elem(file["obs/truth"])), len(file["X/data"])
     right = pd.Series(pd.read_parquet(result)["label"].to_numpy(object) == truth)
-    print_header("Cells", "Density, %", "Seconds", "All processes, MiB", "Accuracy", "Balanced accuracy")
+    print_header("Cells", "Density, %", "Seconds", "CPU seconds", "Peak MiB", "Accuracy", "Balanced accuracy")
     accuracies = 100 * right.mean(), 100 * right.groupby(truth).mean().mean()
-    print_row(f"{n_cells:,}", 100 * entries / n_cells / GENES, done.seconds, done.tree_mib, *accuracies)
+    density = 100 * entries / n_cells / GENES
+    print_row(f"{n_cells:,}", density, done.seconds, done.cpu_seconds, done.tree_mib, *accuracies)
     print("\n" + ", ".join(f"{stage} {seconds:.1f} s" for stage, seconds in done.stages().items()))
 
 

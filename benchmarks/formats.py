@@ -138,7 +138,7 @@ def main():
                 name,
                 done.seconds,
                 done.cpu_seconds,
-                f"{done.seconds / runs['Zarr'].seconds:.2f}",
+                f"{done.cpu_seconds / runs['Zarr'].cpu_seconds:.2f}",
                 done.tree_mib,
             )
 

@@ -208,12 +208,14 @@ def large(scratch, side, with_forest):
     commands |= (
         {"forest": [sys.executable, "-m", "benchmarks.scenes", "forest", folder]} if with_forest else {}
     )
-    print_header("Method", "Seconds", "Percent right", "Peak MiB", "Of which the driver", "Stages")
+    print_header(
+        "Method", "Seconds", "CPU seconds", "Percent right", "Peak MiB", "Of which the driver", "Stages"
+    )
     for name, command in commands.items():
         done = run(command)
         right = percent_right(read(folder / f"{name}.tif"), read(folder / "truth.tif"), True)
         stages = ", ".join(f"{stage} {seconds:.0f}" for stage, seconds in done.stages().items())
-        print_row(name, done.seconds, right, done.tree_mib, done.driver_mib, stages)
+        print_row(name, done.seconds, done.cpu_seconds, right, done.tree_mib, done.driver_mib, stages)
 
 
 if __name__ == "__main__":
