@@ -12,7 +12,10 @@ from hidegl_dask.maths.numerics.threads import spread, spread_over
 
 CANDIDATES = 768
 ROUGH_CANDIDATES = 256
-_ANCHORS_PER_CELL = 64
+_CENTRE_COORDINATES = 2**15
+"""Every row is measured against all the centres, so many wide anchors get larger cells."""
+_ANCHORS_PER_CELL = 64, 128
+"""The fewest and the most."""
 _RIM, _FAR_OUT = 1.25, 4
 """In multiples of the usual squared distance of a cell's anchors from its centre."""
 _RECALL = 0.995
@@ -34,14 +37,14 @@ class Cells:
 
     def rough(self) -> "Cells":
         """A quicker search, for steps that a few wrong neighbours do not harm."""
-        return Cells(self.centres, self.candidates[:, :ROUGH_CANDIDATES])
+        return Cells(self.centres, self.candidates[:, : max(ROUGH_CANDIDATES, self.candidates.shape[1] // 2)])
 
 
 def divide(anchors: np.ndarray, candidates: int = CANDIDATES) -> Cells | None:
     """Cells for these anchors, or None where trying them all costs about the same."""
     if len(anchors) <= 2 * candidates:
         return None
-    centres = anchors[::_ANCHORS_PER_CELL]
+    centres = anchors[:: int(np.clip(anchors.size // _CENTRE_COORDINATES, *_ANCHORS_PER_CELL))]
     for _ in range(3):
         centres = lloyd_step(anchors, centres)
     merits = _merits(anchors, centres)
