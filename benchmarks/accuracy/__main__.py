@@ -45,6 +45,13 @@ TABLES = {
         BALANCED,
         of_users=users.NAMES,
     ),
+    "further": Table(
+        dict.fromkeys(users.FURTHER, (1, 5, 25, "random")),
+        DEFAULT | users.RIVALS,
+        10,
+        BALANCED,
+        of_users=users.FURTHER,
+    ),
     "peers": Table(HEADLINE, DEFAULT | peers.PLAIN, 30, "{0:.1f} ± {1:.1f}"),
     "graphs": Table(HEADLINE, DEFAULT | peers.GRAPH, 10),
     "harm": Table(
@@ -126,8 +133,18 @@ def measure(table, name, method, load, results):
             yield
 
 
+def _summary(means):
+    """For cells x methods x (plain, balanced) accuracies, of which the first method is ours."""
+    columns = [BALANCED.format(plain, 0, balanced) for plain, balanced in means.mean(axis=0)]
+    plain, balanced = np.nanmax(means[:, 1:], axis=1).mean(axis=0)
+    return [
+        ["Mean", "", *("" if "nan" in cell else cell for cell in columns)],
+        ["Mean of the best rival in each cell", "", BALANCED.format(plain, 0, balanced)],
+    ]
+
+
 def markdown(table, methods, results):
-    lines = [["Data", "Labels per class", *methods]]
+    lines, means = [["Data", "Labels per class", *methods]], []
     for name, counts in table.rows.items():
         for labels in counts:
             draws = [
@@ -136,6 +153,9 @@ def markdown(table, methods, results):
             cell = BALANCED if name in UNEQUAL else table.cell
             cells = [cell.format(each[:, 0].mean(), each[:, 0].std(), each[:, 1].mean()) for each in draws]
             lines.append([name, str(labels), *("" if "nan" in cell else cell for cell in cells)])
+            means.append([each.mean(axis=0) for each in draws])
+    if table.cell == BALANCED and len(methods) > 1:
+        lines += _summary(np.array(means))
     if table.on_its_side:
         columns = [
             ["Change", *methods],
@@ -168,7 +188,8 @@ def main():
         names = [
             name
             for name in table.rows
-            if name in (options.sets or [name]) and (options.data or not name.startswith(users.NAMES))
+            if name in (options.sets or [name])
+            and (options.data or not name.startswith(users.NAMES + users.FURTHER))
         ]
         table = replace(
             table, rows={name: table.rows[name] for name in names}, draws=options.draws or table.draws

@@ -14,6 +14,10 @@ from sklearn.svm import SVC
 
 EMBEDDINGS = ("banking77", "news152", "agnews", "packages", "cifar100", "cifar100-tail")
 NAMES = (*EMBEDDINGS, "pbmc3k", "pines", "landsat")
+FURTHER = ("glosses", "fortunes", "pbmc68k", "satellite", "fashion", "shuttle", "dna", "spam")
+"""The sets of `benchmarks.further`, on which nothing is tuned."""
+FURTHER_EMBEDDINGS = ("glosses", "fortunes", "fashion")
+IN_UNLIKE_UNITS = ("shuttle", "spam")
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Collection:
     y: np.ndarray
     is_embedding: bool
     is_scene: bool
+    in_unlike_units: bool
 
     def draw(self, labels, trial):
         """`labels` per class, but at most half of its rows; or "random" for 5 per class on average."""
@@ -41,7 +46,9 @@ class Collection:
     @cached_property
     def components(self):
         """What the supervised rivals see."""
-        X = (self.X - self.X.mean(axis=0)) / self.X.std(axis=0) if self.is_scene else self.X
+        X = self.X
+        if self.is_scene or self.in_unlike_units:
+            X = (X - X.mean(axis=0)) / X.std(axis=0)
         return components(X, self.is_embedding, 200 if self.is_embedding else 30)
 
 
@@ -53,7 +60,8 @@ def load(name, folder):
     X, y = X.reshape(len(y), -1).astype(np.float32), y.astype(np.int64)
     if name.endswith("-tail"):
         X, y = X[kept := _long_tail(y)], y[kept]
-    return Collection(X, np.flatnonzero(y >= 0), y[y >= 0], name in EMBEDDINGS, is_scene)
+    is_embedding = name in EMBEDDINGS + FURTHER_EMBEDDINGS
+    return Collection(X, np.flatnonzero(y >= 0), y[y >= 0], is_embedding, is_scene, name in IN_UNLIKE_UNITS)
 
 
 def unit(rows):

@@ -182,3 +182,11 @@ def test_lone_labels_that_claim_unequal_regions_still_find_equal_clusters():
     model = HiDeGL().fit(X)
     for rows in (draw(y, 1, trial) for trial in (8, 12, 13)):
         assert accuracy(model.relabel(hide(y, rows)).transduction_, y, rows) > 99
+
+
+def test_a_long_tail_of_lone_labels_is_not_taken_for_one_large_class():
+    rng, sizes = np.random.default_rng(0), 600 // np.arange(1, 61)
+    y = np.repeat(np.arange(60), sizes)
+    X = 0.6 * rng.normal(size=(60, 128))[y] + rng.normal(size=(len(y), 128))
+    assert prior_of(X, hide(y, draw(y, 1, 0))).shares.max() < 0.4
+    assert mean_accuracy(X, y, per_class=1) > 90

@@ -18,6 +18,7 @@ _MOST_LABELS = 3000
 _FEWEST_OTHERS = 6
 _SUSPECTS = 3
 _FILLING = 20
+_LEAST_SHIFT = 1 / 30
 
 
 def read_shares(
@@ -118,7 +119,8 @@ def _central(field: Field, labelled: LabelledRows) -> tuple[int, float] | None:
     points = labelled.points(anchors) - field.weights @ anchors
     mean = points.mean(axis=0)
     excess = n_classes * (mean @ mean) / (squared_lengths(points).mean() + 1e-30) - 1
-    if excess < 3 * (2 / cloud.dimension) ** 0.5:
+    # A long tail moves the mean too, but less.
+    if excess < max(3 * (2 / cloud.dimension) ** 0.5, _LEAST_SHIFT * n_classes):
         return None
     return int(labelled.codes[(points @ mean).argmin()]), 0.5
 
