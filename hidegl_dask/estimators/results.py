@@ -16,7 +16,7 @@ from hidegl_dask.passes import voting
 from hidegl_dask.passes.batches import Batches
 from hidegl_dask.passes.classifying import Tally, classify, lazy_array, narrow_sizes, tally
 from hidegl_dask.passes.context import Pixels
-from hidegl_dask.passes.tasks import fetch, is_gone, keep, task
+from hidegl_dask.passes.tasks import fetch, is_gone, keep_for_tasks, task
 from hidegl_dask.passes.windows import map_axes
 from hidegl_dask.reading import RowIndex
 from hidegl_dask.writing import write_result
@@ -58,7 +58,7 @@ class Results:
         )
 
     def frame(self) -> Any:
-        index, blocks = self.index, fetch(*self.verdicts())
+        index, blocks = self.index, fetch(*(task(_public, block) for block in self.verdicts()))
         order = index.rows(np.arange(index.n_rows))
         columns = {name: np.concatenate([block[name] for block in blocks])[order] for name in _COLUMNS}
         columns["label"] = class_names(columns["label"], self.classes)
@@ -70,11 +70,11 @@ class Results:
         return [task(getitem, block, name) for block in self.verdicts(now)]
 
     def verdicts(self, now: bool = True) -> Sequence[Delayed]:
-        """The columns of a result, for each block of the index. Once computed, they serve later calls."""
+        """The columns of a result by block of the index, for tasks. Once computed, they are kept."""
         if not self._kept or is_gone(self._kept[0]):
             if not now:
                 return self._lazy_verdicts
-            self._kept = keep(self._lazy_verdicts)
+            self._kept = keep_for_tasks(self._lazy_verdicts)
         return self._kept
 
     def tally(self) -> Tally:
@@ -85,11 +85,11 @@ class Results:
     ) -> tuple[Tally, list[str]]:
         """Also the names of the files that hold the classes."""
         if min_confidence or runners_up:
-            verdicts: Sequence[Delayed] = keep(self._verdicts(min_confidence, runners_up))
+            verdicts: Sequence[Delayed] = keep_for_tasks(self._verdicts(min_confidence, runners_up))
         else:
             verdicts = self.verdicts()
         files = write_result(
-            path, self.index, [task(_to_write, block) for block in verdicts], self.classes, **options
+            path, self.index, [task(_public, block) for block in verdicts], self.classes, **options
         )
         return tally(verdicts, self.index.sizes, self.classifier), [file.name for file in files]
 
@@ -114,7 +114,7 @@ class Results:
         return classify(function, self.placements, sizes, self.classifier, self.known, *options)
 
 
-def _to_write(block: Columns) -> Columns:
+def _public(block: Columns) -> Columns:
     return {name: column for name, column in block.items() if name != "anchor"}
 
 
