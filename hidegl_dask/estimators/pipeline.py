@@ -23,7 +23,7 @@ from hidegl_dask.maths.anchoring.settings import GraphSettings
 from hidegl_dask.maths.context import Context
 from hidegl_dask.maths.context.polygons import weigh_polygons
 from hidegl_dask.maths.features.projection import Points, Projection
-from hidegl_dask.maths.inference.l_system import PUBLISHED_FIDELITY, pose, with_prior
+from hidegl_dask.maths.inference.l_system import PUBLISHED_FIDELITY, LSystem, pose, with_prior
 from hidegl_dask.maths.inference.scores import Scores, anchor_classes
 from hidegl_dask.maths.inference.walk import build_walk
 from hidegl_dask.maths.numerics.threads import together
@@ -41,7 +41,7 @@ from hidegl_dask.passes import anchoring, projecting
 from hidegl_dask.passes.batches import Batches
 from hidegl_dask.passes.context import Pixels, project_in_context, sample_with_context
 from hidegl_dask.passes.solving import conjugate_gradients, restricted_solve
-from hidegl_dask.passes.tasks import constant, fetch, field, gathered, task
+from hidegl_dask.passes.tasks import constant, fetch, field, gathered, side_by_side, task
 from hidegl_dask.passes.windows import map_axes
 from hidegl_dask.reading import Features, Labels, RowIndex
 from hidegl_dask.storage.row_index import keep_ids
@@ -78,19 +78,20 @@ def propagate(
     """HiDeGL's `Infer`: minimise trace(FᵀLF) + (λ2/2)|F - Y|² on the graph W = Z M Zᵀ."""
     graph, diffusion_map = field(cache.structure, "graph"), field(cache.structure, "diffusion_map")
     walk = task(build_walk, graph, settings.damping, settings.tree_weight, settings.approximate)
-
-    prior, n_columns = None, len(classes)
     fidelity = settings.fidelity or (FIDELITY if settings.informed else PUBLISHED_FIDELITY)
-    if settings.informed:
-        shares = class_shares(settings.class_prior, classes)
-        prior = gathered(estimate_prior, graph, diffusion_map, labelled, shares)
-        n_columns = column_count(len(classes))
-
     if settings.restricted:
         scores = restricted_solve(cache.placements, graph, walk, labelled, fidelity)
+        return gathered(_inference, graph, scores, None, fidelity)
+
+    system = task(pose, graph, walk, task(LabelledRows.without_examples, labelled), fidelity)
+    if settings.informed:
+        shares = class_shares(settings.class_prior, classes)
+        guess = task(estimate_prior, graph, diffusion_map, labelled, shares, whole_worker=True)
+        prior, system = side_by_side(guess, system)
+        system, n_columns = gathered(LSystem.informed, system, prior), column_count(len(classes))
     else:
-        system = gathered(pose, graph, walk, task(LabelledRows.without_examples, labelled), fidelity, prior)
-        scores = conjugate_gradients(cache.placements, field(graph, "anchor_tree"), system, n_columns)
+        prior, (system,), n_columns = None, side_by_side(system), len(classes)
+    scores = conjugate_gradients(cache.placements, field(graph, "anchor_tree"), system, n_columns)
     return gathered(_inference, graph, scores, prior, fidelity)
 
 

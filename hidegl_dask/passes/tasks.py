@@ -64,10 +64,14 @@ def field(record: Delayed, name: str) -> Delayed:
 
 def gathered(function: Callable, *args: Any) -> Delayed:
     """Run a k-sized step now, as one task with all its worker's threads. The result stays there."""
-    step = task(function, *args, whole_worker=True)
+    return side_by_side(task(function, *args, whole_worker=True))[0]
+
+
+def side_by_side(*steps: Delayed) -> list[Delayed]:
+    """Run k-sized steps now, none of which needs another. Their results stay where they are made."""
     if (client := current_client()) is None:
-        return constant(fetch(step)[0])
-    return _persist(client, [step])[0]
+        return [constant(result) for result in fetch(*steps)]
+    return _persist(client, steps)
 
 
 def total(parts: Sequence[Delayed]) -> Delayed:

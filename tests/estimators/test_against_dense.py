@@ -7,7 +7,6 @@ import pytest
 from samples import overlapping, random_chunks
 
 from hidegl_dask import HiDeGL
-from hidegl_dask.estimators import pipeline
 from hidegl_dask.maths.anchoring.anchors import anchor_sums, move_anchors, objective
 from hidegl_dask.maths.inference import a_system, l_system
 from hidegl_dask.maths.inference.walk import build_walk
@@ -66,11 +65,11 @@ def test_variant_matches_the_dense_solve(variant, n_neighbors, seed, monkeypatch
 
 
 def test_default_variant_solves_the_l_system_for_its_first_guess(monkeypatch):
-    guesses = []
-    monkeypatch.setattr(pipeline, "pose", lambda *args: guesses.append(args[-1]) or l_system.pose(*args))
+    seen, informed = [], l_system.LSystem.informed
+    monkeypatch.setattr(l_system.LSystem, "informed", lambda *args: seen.append(args[1]) or informed(*args))
     model, X, y, Z, G = fitted(0, n_neighbors=4)
     Y = oracle.targets(y)
-    Y[y < 0] = Z[y < 0] @ guesses[0].guess
+    Y[y < 0] = Z[y < 0] @ seen[0].guess
     W = oracle.affinity(Z, G, model.damping, model.tree_weight, approximate=False)
     assert_same_scores(
         scores(model, X)[y < 0], np.linalg.solve(*oracle.l_system(W, Y, y < 0, model.fidelity))

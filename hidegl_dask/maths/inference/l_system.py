@@ -42,6 +42,10 @@ class LSystem:
     """M⁻¹ - 2S with S estimated from ZᵀZ. Solving it is the preconditioner."""
     tolerance: float
 
+    def informed(self, prior: Prior) -> "LSystem":
+        """With the first guess as Y_u."""
+        return replace(self, labelled=prior.columns.by_column(self.labelled), shares=prior.guess)
+
     def begin(self, classes: slice) -> Iterate:
         rhs = 2 * self.labelled.votes(classes)
         if self.shares is not None:
@@ -64,7 +68,9 @@ class LSystem:
 
     def row_residuals(self, first: Iterate, state: Iterate) -> np.ndarray:
         """The k x 2c array that Z_u turns into the n-row system's right-hand side and residual."""
-        return self.walk.times(self._rounded(np.hstack([first.residual, state.residual])))
+        # Only their sizes are reported, so half the digits will do.
+        walk = replace(self.walk, tolerance=self.walk.tolerance**0.5)
+        return walk.times(self._rounded(np.hstack([first.residual, state.residual])))
 
     def relative_residual(self, residuals: np.ndarray, over_all_rows: np.ndarray) -> float:
         """|b - A F| / |b| for the worst class, given the pass `squared_norms(residuals)`."""
@@ -83,8 +89,7 @@ class LSystem:
         return sizes * solvers.solve(self.estimate, (residual / sizes).astype(np.float32), 0.02)
 
 
-def pose(graph: Graph, walk: Walk, labelled: LabelledRows, fidelity: float, prior: Prior | None) -> LSystem:
-    labelled, shares = (prior.columns.by_column(labelled), prior.guess) if prior else (labelled, None)
+def pose(graph: Graph, walk: Walk, labelled: LabelledRows, fidelity: float) -> LSystem:
     degrees = np.maximum(walk.degrees(graph), 1e-6)
     delta = 2 * degrees + fidelity
     unlabelled = graph.overlap - csr_array(gram(labelled.weights)).sorted_indices()
@@ -97,7 +102,7 @@ def pose(graph: Graph, walk: Walk, labelled: LabelledRows, fidelity: float, prio
     # What `links` has on its own diagonal cancels here.
     estimate = diagonal((image + links @ degrees) / degrees) - links
     tolerance = 1e-8 if graph.anchor_tree.settings.exact else 1e-4
-    return LSystem(walk, labelled, fidelity, shares, delta, estimate.astype(np.float32), tolerance)
+    return LSystem(walk, labelled, fidelity, None, delta, estimate.astype(np.float32), tolerance)
 
 
 def with_prior(scores: Scores, prior: Prior, fidelity: float, anchor_tree: AnchorTree) -> Scores:

@@ -46,7 +46,7 @@ class Columns:
         return self.width < self.n_classes
 
     def __getitem__(self, rows: np.ndarray) -> "Columns":
-        return Columns(self.of_class, self.classes[rows])
+        return Columns(self.of_class, self.classes.take(rows, axis=0))
 
     def including(self, codes: np.ndarray) -> "Columns":
         """With each row's own class in its place."""
