@@ -34,7 +34,7 @@ _BEST_PRECISION = 150
 """However many labels are held out, the estimate is taken to be no better than a sample of this size."""
 _MISSED_CLASS = 0.4
 """How often novel rows are of a class that has no label."""
-_SIGNS = np.array([-0.34, 1.12, 0.45, -3.39, -1.01])
+_SIGNS = np.array([-0.15, 0.88, 0.62, -3.11, -0.89])
 """A logistic regression over many data sets: a weight for each of the `signs_of_accuracy`."""
 _MOST_WITNESSES = 4096
 

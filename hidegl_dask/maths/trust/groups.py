@@ -19,7 +19,7 @@ from hidegl_dask.maths.trust.hierarchy import Hierarchies, largest_groups_withou
 _SMOOTHING_STEPS = 10
 _LEAST_SURPRISE = 0.3
 """Added to every group's, so that one which is very unlike its class needs little more."""
-_THRESHOLD = 2.25
+_THRESHOLD = 2.35
 """The evidence at which novelty is one half, with `_USUAL_LABELS` in a class."""
 _USUAL_LABELS = 10
 _INFLATION = 0.6
@@ -57,9 +57,9 @@ def neglect(
     unlikeness = _smoothed(walk, -np.einsum("kr,kr->k", hierarchies.places, means[given]), _SMOOTHING_STEPS)
     evidence = _smoothed(walk, surprise, 2 * _SMOOTHING_STEPS) + _LEAST_SURPRISE
     evidence *= np.exp(_standardised(unlikeness) / 3)
-    # More labels leave more gaps by chance, and fewer tell a gap from a class less well.
+    # A missed class's surprise grows with the labels, and few labels tell a gap from a class less well.
     ratio = seeds.counts[seeds.counts > 0].mean() / _USUAL_LABELS
-    odds = (evidence / (_THRESHOLD * max(ratio, 1 / ratio) ** 0.5)) ** _STEEPNESS
+    odds = (evidence / (_THRESHOLD * max(ratio**0.75, ratio**-0.5))) ** _STEEPNESS
     return odds / (1 + odds)
 
 
