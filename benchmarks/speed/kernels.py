@@ -10,6 +10,8 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.speed.processes import print_header, print_row, seconds
 from benchmarks.speed.stores import curved_rows
+from benchmarks.workloads import draw
+from hidegl_dask.estimators.pipeline import labelled_rows, structure_of
 from hidegl_dask.maths.anchoring.anchors import anchor_sums, move_anchors, seed_anchors
 from hidegl_dask.maths.anchoring.graph import graph_sums, link
 from hidegl_dask.maths.anchoring.settings import GraphSettings
@@ -19,7 +21,8 @@ from hidegl_dask.maths.numerics.pruning import strongest_gram
 from hidegl_dask.maths.numerics.search import find_nearest
 from hidegl_dask.maths.numerics.sparse import multiply
 from hidegl_dask.maths.numerics.threads import using_threads
-from hidegl_dask.maths.prior.diffusion_map import build_diffusion_map
+from hidegl_dask.maths.prior import estimate_prior
+from hidegl_dask.reading import Labels
 
 ROWS, FEATURES, RANK, ANCHORS = 196_608, 128, 50, 32_768
 
@@ -70,19 +73,17 @@ def products(X, axes, z):
 
 
 def on_all_cores(step, call):
-    """The calling thread does its part of what is spread, and all that is not."""
     with using_threads(1):
-        alone = min(seconds(call) for _ in range(2))
+        alone = min(seconds(call) for _ in range(3))
     with using_threads(CPU_COUNT):
-        start, own = time.process_time(), time.thread_time()
-        together = min(seconds(call) for _ in range(2))
-        helpers = 1 - (time.thread_time() - own) / (time.process_time() - start)
-    spread = helpers * CPU_COUNT / max(1, CPU_COUNT - 1)
-    print_row(step, f"{alone:.2f}", f"{together:.2f}", f"{spread:.0%}")
+        start = time.process_time()
+        times = [seconds(call) for _ in range(3)]
+        busy = (time.process_time() - start) / sum(times)
+    print_row(step, f"{alone:.2f}", f"{min(times):.2f}", f"{busy:.1f}")
 
 
 if __name__ == "__main__":
-    X, rng = curved_rows(ROWS, FEATURES, 10, seed=0)[0], np.random.default_rng(0)
+    (X, y), rng = curved_rows(ROWS, FEATURES, 10, seed=0), np.random.default_rng(0)
     projection = fit_projection(X[:8192], "euclidean", RANK, rng)
     points = projection.apply(X)
     settings = GraphSettings("euclidean", RANK, ANCHORS, 8, "adaptive", None, None, exact=False, seed=0)
@@ -96,8 +97,13 @@ if __name__ == "__main__":
         products(X, projection.axes.principal, tree.z(placement))
 
     sums = graph_sums(placement, tree)
-    print_header(f"Step on {ANCHORS:,} anchors", "Seconds, 1 thread", f"{CPU_COUNT} threads", "Work spread")
+    print_header(f"Step on {ANCHORS:,} anchors", "Seconds, 1 thread", f"{CPU_COUNT} threads", "Cores busy")
     on_all_cores("Seeding", seed)
     on_all_cores("Moving the anchors", partial(move_anchors, tree, anchor_sums(points, tree)))
     on_all_cores("Adding and linking ZᵀZ", lambda: link(tree, sums + sums))
-    on_all_cores("The walk and its slow modes", partial(build_diffusion_map, link(tree, sums)))
+    shape = partial(structure_of, None, projection, link(tree, sums))
+    on_all_cores("The walk, its slow modes and the hierarchies", shape)
+    structure, rows = shape(), np.sort(draw(y, 10, trial=0))
+    labelled = labelled_rows(structure, placement[rows], Labels(rows, y[rows].astype(int), np.arange(10)))
+    guess = partial(estimate_prior, structure.graph, structure.diffusion_map, labelled, None)
+    on_all_cores("The first guess", guess)
