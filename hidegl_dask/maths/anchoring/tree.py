@@ -7,6 +7,7 @@ from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 from hidegl_dask.maths.numerics.compiled import kernel, plain
 from hidegl_dask.maths.numerics.nearest import squared_distance
 from hidegl_dask.maths.numerics.sparse import from_rows
+from hidegl_dask.maths.numerics.threads import together
 
 _LANDMARKS = 2048
 
@@ -24,13 +25,17 @@ def spanning_tree(
     one_per_part = np.unique(connected_components(local, directed=False)[1], return_index=True)[1]
     landmarks = np.union1d(one_per_part, np.arange(0, k, 1 if exact else -(-k // _LANDMARKS)))
 
-    parents, lengths = np.zeros(len(landmarks), np.int64), np.full(len(landmarks), np.inf, np.float32)
-    _prim(plain(anchors[landmarks], np.float32), parents, lengths, np.arange(1, len(landmarks)))
-    ends = landmarks[1:].astype(np.int32), landmarks[parents[1:]].astype(np.int32)
-    bridges = csr_array((_as_weights(lengths[1:]), ends), shape=(k, k))
-
-    edges = minimum_spanning_tree(local.maximum(bridges))
+    # An edge that the lightest forest lacks is in no lightest tree.
+    bridges, forest = together(lambda: _exact_tree(anchors, landmarks), lambda: minimum_spanning_tree(local))
+    edges = minimum_spanning_tree(csr_array(forest).maximum(bridges))
     return csr_array((edges + edges.T) > 0, dtype=np.float64)
+
+
+def _exact_tree(anchors: np.ndarray, among: np.ndarray) -> csr_array:
+    parents, lengths = np.zeros(len(among), np.int64), np.full(len(among), np.inf, np.float32)
+    _prim(plain(anchors[among], np.float32), parents, lengths, np.arange(1, len(among)))
+    ends = among[1:].astype(np.int32), among[parents[1:]].astype(np.int32)
+    return csr_array((_as_weights(lengths[1:]), ends), shape=(len(anchors),) * 2)
 
 
 def _as_weights(squares: np.ndarray) -> np.ndarray:
