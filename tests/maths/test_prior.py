@@ -190,3 +190,11 @@ def test_a_long_tail_of_lone_labels_is_not_taken_for_one_large_class():
     X = 0.6 * rng.normal(size=(60, 128))[y] + rng.normal(size=(len(y), 128))
     assert prior_of(X, hide(y, draw(y, 1, 0))).shares.max() < 0.4
     assert mean_accuracy(X, y, per_class=1) > 90
+
+
+def test_overlapping_equal_classes_in_many_dimensions_never_get_a_majority():
+    rng, y = np.random.default_rng(0), np.arange(1200) % 8
+    X = 2.5 * np.eye(8, 100)[y] + rng.normal(size=(1200, 100))
+    model = HiDeGL().fit(X)
+    for rows in (draw(y, per_class, trial) for per_class in (1, 3) for trial in range(8)):
+        assert np.bincount(model.relabel(hide(y, rows)).transduction_).max() < 600

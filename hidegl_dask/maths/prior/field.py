@@ -1,8 +1,9 @@
 """What the unlabelled rows add: a mixture on a Markov random field, fitted by mean-field EM on the anchors.
 
-    odds = COUPLING · (the neighbours' classes + the labels' pull) + CONCENTRATION · cos(anchor, class)
+    odds = COUPLING · (the neighbours' classes + the labels' pull)
+         + CONCENTRATION · cos(anchor, class) + MIXING · log(the class's size and reach)
 
-That is the *supple* field. A *stiff* one looks further and holds harder, and leaves the cosines out: it suits
+That is the *supple* field. A *stiff* one looks further and holds harder, and leaves the mixture out: it suits
 classes of any shape that have gaps between them.
 """
 
@@ -30,12 +31,12 @@ STIFFNESS = 2
 """A stiff field has this many times the coupling and the steps."""
 PULL = 1.5
 """How strongly a label holds its anchors, where all of an anchor's links together count for 1."""
-CONCENTRATION = 16.0
+CONCENTRATION = 20.0
 """The log-odds for each unit of an anchor's cosine with a class's mean, as in a von Mises-Fisher mixture."""
 TRUST = 10.0
 """A class's unlabelled rows count for this many labels in its mean."""
-SIZE_WEIGHT = 0.5
-"""The power of a class's mixing weight. Below 1, so that a large class cannot swallow the others."""
+MIXING = 0.4
+"""The power of a class's size and reach in the mixture. Below 1, so that no class swallows the others."""
 FIRMNESS = 3.0
 """How firmly a stiff field keeps to the shares at one label a class, and any field to sure shares."""
 MANY_DIMENSIONS = 50
@@ -128,7 +129,8 @@ class Field:
         # The mixture fades as labels come within sight of every anchor, and leave less to guess.
         room = 1 / (1 + STEPS**2 * float(self.counts.sum()) / len(self.weights))
 
-        odds = scale * np.log(self.reach + _FAINTEST_REACH) + self.out_of_range
+        by_reach = np.log(self.reach + _FAINTEST_REACH)
+        odds = scale * by_reach + self.out_of_range
         if not stiff:
             odds += self._cosine_odds(labels)
         pull = np.zeros_like(odds)
@@ -140,7 +142,7 @@ class Field:
             pull = diffusion.settle(walk, pull, misses, self.rate + held, scale * STEPS)
             odds = scale * COUPLING * (around + PULL * pull) + self.out_of_range
             if not stiff:
-                odds += room * self._mixture_odds(guess, labels)
+                odds += room * (self._mixture_odds(guess, labels) + MIXING * by_reach)
         return odds + self._balanced(odds, shares, stiff, 1)[1]
 
     def _balanced(
@@ -160,7 +162,7 @@ class Field:
         """The M step, for means that stay tied to the sums of the `labels`."""
         sizes = self.columns.totals(guess, self.weights) + 1e-9
         means = self.columns.sums(guess, self.weights, self.cloud.directions) / sizes[:, None]
-        return self._cosine_odds(labels + TRUST * means) + self.columns.lay_out(SIZE_WEIGHT * np.log(sizes))
+        return self._cosine_odds(labels + TRUST * means) + self.columns.lay_out(MIXING * np.log(sizes))
 
     def _cosine_odds(self, means: np.ndarray) -> np.ndarray:
         return self.columns.products(self.cloud.directions, CONCENTRATION * _unit(means))

@@ -32,7 +32,7 @@ def read_shares(
     shares[present] = _shrunken(regions[present], field.counts[present])
     if (background := field.background) and background.share:
         return Shares(_raised(shares, background.code, min(background.share, 0.99)), are_sure=True), None
-    if majority := _majority(field, labelled, regions):
+    if field.cloud.noisiness < 1 and (majority := _majority(field, labelled, regions)):
         return Shares(shares), Shares(_raised(shares, *majority), are_sure=True)
     if central := _central(field, labelled):
         return Shares(_raised(shares, *central), are_sure=True), None

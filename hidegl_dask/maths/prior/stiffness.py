@@ -61,7 +61,8 @@ def best_field(field: Field, shares: Shares, majority: Shares | None) -> SolvedF
         best = stiff if stiff.borders.gain_over(best.borders, cloud.dimension) > cloud.noisiness else best
     if majority:
         large = stiff_ones[-1]
-        if large.borders.cut < best.borders.cut and large.borders.leakage < GAPLESS * cloud.dimension:
+        has_gap = large.borders.leakage < GAPLESS * cloud.dimension * (1 - cloud.noisiness)
+        if has_gap and large.borders.cut < best.borders.cut:
             return large
     return best
 
