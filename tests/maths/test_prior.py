@@ -122,9 +122,10 @@ def test_more_islands_than_modes():
     np.testing.assert_array_equal(HiDeGL().fit(X, labels).transduction_, truth)
 
 
-def test_one_class_that_holds_most_rows_is_found_from_one_label_each():
+@pytest.mark.parametrize("others", [3, 8])
+def test_one_class_that_holds_most_rows_is_found_from_one_label_each(others):
     rng = np.random.default_rng(0)
-    y = rng.choice(9, 2000, p=[0.8, *[0.025] * 8])
+    y = rng.choice(1 + others, 2000, p=[0.8, *[0.2 / others] * others])
     assert mean_accuracy(rng.normal(size=(2000, 12)) + 5 * np.eye(9, 12)[y], y, per_class=1) > 90
 
 

@@ -15,7 +15,7 @@ FALSE_ALARM = 0.2
 """The level of the test for a class that holds most of the rows."""
 
 _MOST_LABELS = 3000
-_FEWEST_OTHERS = 6
+_FEWEST_OTHERS = 3
 _SUSPECTS = 3
 _FILLING = 20
 _LEAST_SHIFT = 1 / 30
@@ -113,7 +113,7 @@ def _central(field: Field, labelled: LabelledRows) -> tuple[int, float] | None:
     Among equal classes the squared distance between those means is χ² distributed, about 1/c of a row's.
     """
     cloud, n_classes = field.cloud, len(labelled)
-    if cloud.noisiness < 1 or field.per_class > 1 or not _FEWEST_OTHERS < n_classes <= labelled.n_classes:
+    if cloud.noisiness < 1 or field.per_class > 1 or not 2 * _FEWEST_OTHERS < n_classes <= labelled.n_classes:
         return None
     anchors = cloud.graph.anchors
     points = labelled.points(anchors) - field.weights @ anchors
