@@ -100,7 +100,7 @@ def classes(given):
     return ours[0]
 
 
-def larger_than_memory(given):
+def larger_than_memory(given, workers):
     store = curved(given.scratch, given.rows, 128)
 
     def on_threads(**place):
@@ -109,12 +109,11 @@ def larger_than_memory(given):
             done = run([sys.executable, "-c", NO_CLIENT, store.features, store.labels, result], **place)
             return done, store.accuracy(result)
 
-    on_workers, runs = partial(label, store, "--workers", 2, "--memory-limit", "1GiB"), []
-    for how, measure in {"no client": on_threads, "two 1 GiB workers": on_workers}.items():
-        runs.append(ours := measure())
-        old = measure(**release(given.release, given.scratch)) if given.release else ours
-        compare(f"{given.rows:,} x 128, {how}", ours, "the release" if given.release else "itself", old)
-    return runs[-1][0]
+    measure = partial(label, store, "--workers", 2, "--memory-limit", "1GiB") if workers else on_threads
+    ours, how = measure(), "two 1 GiB workers" if workers else "no client"
+    old = measure(**release(given.release, given.scratch)) if given.release else ours
+    compare(f"{given.rows:,} x 128, {how}", ours, "the release" if given.release else "itself", old)
+    return ours[0]
 
 
 def loop(given):
@@ -139,7 +138,8 @@ RACES = {
     "digits": partial(digits, copies=15),
     "embeddings": embeddings,
     "classes": classes,
-    "large": larger_than_memory,
+    "large": partial(larger_than_memory, workers=False),
+    "workers": partial(larger_than_memory, workers=True),
 }
 
 if __name__ == "__main__":
