@@ -14,8 +14,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from hidegl_dask.maths.alignment.points import LabelledPoints, class_sums
+from hidegl_dask.maths.alignment.points import LabelledPoints
 from hidegl_dask.maths.anchoring.graph import Graph
+from hidegl_dask.maths.numerics.directions import class_sums, unit_rows
 from hidegl_dask.maths.numerics.rows import thinned
 from hidegl_dask.maths.numerics.search import squared_lengths
 from hidegl_dask.maths.numerics.sparse import multiply
@@ -61,10 +62,10 @@ def ground_descriptions(
     """
     origin = (graph.mass @ graph.anchors / graph.mass.sum()).astype(np.float32)
     offsets, n_labels = graph.anchors - origin, np.bincount(labels.codes, minlength=n_classes)
-    known = class_sums(_unit(labels.coordinates - origin), labels.codes, n_classes)
+    known = class_sums(unit_rows(labels.coordinates - origin), labels.codes, n_classes)
     hints = _directions(examples.coordinates - origin, examples.codes, n_classes)
-    names = _unit(class_sums(hints, examples.codes, n_classes))
-    cosines = names @ _unit(known).T
+    names = unit_rows(class_sums(hints, examples.codes, n_classes))
+    cosines = names @ unit_rows(known).T
     names[(n_labels > 0) & (cosines.diagonal() < CONTRADICTION * cosines.max(axis=1))] = 0
     if not len(described := np.flatnonzero(names.any(axis=1))):
         return examples[described]
@@ -87,7 +88,7 @@ def ground_descriptions(
     worth = MEMBERS_WORTH / (1 + n_labels) ** 2
     if not len(wanting := described[worth[described] > 0.5]):
         return grounded
-    averaged = _unit(_averaged(_unit(offsets), walk))[some]
+    averaged = unit_rows(_averaged(unit_rows(offsets), walk))[some]
     members, codes = _sure_members(_cluster(averaged, mass, names, known, sizes, leanings), wanting, sizes)
     standing_in = LabelledPoints.of(graph.anchors[some][members], codes)
     strength = (worth / MEMBERS)[codes].astype(np.float32)
@@ -110,7 +111,7 @@ def _directions(offsets: np.ndarray, codes: np.ndarray, n_classes: int) -> np.nd
         # The mean of only some classes lies off the rows' own by chance, and that much is no offset.
         chance = offsets.var(axis=0).sum() / (count - 1) if count > 1 else np.inf
         mean = mean * max(1 - chance / (mean @ mean + 1e-30), 0)
-    return _unit(offsets - mean)
+    return unit_rows(offsets - mean).astype(np.float32)
 
 
 def _cluster(
@@ -125,20 +126,20 @@ def _cluster(
     described = names.any(axis=1)
     given = names[described]
     inverse = np.linalg.inv(given @ given.T + _RIDGE * np.eye(len(given), dtype=np.float32))
-    centres = guides = _unit(names + known)
+    centres = guides = unit_rows(names + known)
     for step in range(_STEPS + _STEPS // 2):
         cosines = points @ centres.T
         memberships = _memberships(cosines / (cosines.std() + 1e-9) + leanings, mass, sizes)
-        means = _unit((memberships.T * mass) @ points)
+        means = unit_rows((memberships.T * mass) @ points)
         if step >= _STEPS // 2:
-            centres = _unit((1 - PULL) * means + PULL * guides)
+            centres = unit_rows((1 - PULL) * means + PULL * guides)
             continue
         # Names differ from rows in ways that they share, so each is first corrected by how the *others* miss
         # their clusters: the leave-one-out form of a ridge regression.
         misses = means[described] - given * (means[described] * given).sum(axis=1).mean()
         names = np.zeros_like(names)
         names[described] = means[described] - inverse @ misses / inverse.diagonal()[:, None]
-        centres = guides = _unit(_unit(names) + known)
+        centres = guides = unit_rows(unit_rows(names) + known)
     return memberships
 
 
@@ -172,7 +173,3 @@ def _averaged(values: np.ndarray, walk: csr_array) -> np.ndarray:
     for _ in range(_STEPS):
         averaged = DAMPING * multiply(walk, averaged) + (1 - DAMPING) * values
     return averaged
-
-
-def _unit(rows: np.ndarray) -> np.ndarray:
-    return (rows / np.sqrt(squared_lengths(rows)).clip(1e-12)[:, None]).astype(np.float32)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from hidegl_dask.maths.numerics.rows import PerRow
-from hidegl_dask.maths.numerics.sparse import from_rows, multiply_transposed
 
 
 @dataclass(frozen=True)
@@ -25,9 +24,3 @@ class LabelledPoints(PerRow):
         """Each as one real label."""
         count = len(codes)
         return cls(coordinates, codes, np.ones(count, np.float32), np.arange(count), np.zeros(count, bool))
-
-
-def class_sums(values: np.ndarray, codes: np.ndarray, n_classes: int) -> np.ndarray:
-    """c x r, for m x r values."""
-    members = from_rows(codes.astype(np.int32)[:, None], np.ones((len(codes), 1), np.float32), n_classes)
-    return multiply_transposed(members, values.astype(np.float32)).astype(np.float32)

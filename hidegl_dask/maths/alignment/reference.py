@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from hidegl_dask.maths.alignment.points import LabelledPoints, class_sums
+from hidegl_dask.maths.alignment.points import LabelledPoints
 from hidegl_dask.maths.anchoring.graph import Graph
+from hidegl_dask.maths.numerics.directions import class_sums
 from hidegl_dask.maths.numerics.rows import thinned
 from hidegl_dask.maths.numerics.search import find_nearest, squared_distances, squared_lengths
 

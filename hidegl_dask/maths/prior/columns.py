@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from hidegl_dask.maths.anchoring.labelled import LabelledRows
 from hidegl_dask.maths.numerics.compiled import kernel, plain
 from hidegl_dask.maths.numerics.search import find_nearest, squared_distances
-from hidegl_dask.maths.prior.balance import exponentials
+from hidegl_dask.maths.numerics.softmax import exponentials
 
 FEW_CLASSES = 32
 """Up to here, each class has a column of its own."""

@@ -12,10 +12,10 @@ import numpy as np
 
 from hidegl_dask.maths.anchoring.graph import Graph
 from hidegl_dask.maths.anchoring.labelled import FOLDS, LabelledRows, deal_folds
+from hidegl_dask.maths.numerics.softmax import softmax
 from hidegl_dask.maths.numerics.sparse import multiply
 from hidegl_dask.maths.numerics.threads import spread_over
 from hidegl_dask.maths.prior import pooling
-from hidegl_dask.maths.prior.balance import softmax
 from hidegl_dask.maths.prior.columns import Columns, choose_columns
 from hidegl_dask.maths.prior.diffusion_map import DiffusionMap
 from hidegl_dask.maths.prior.field import Cloud, Field

@@ -15,11 +15,11 @@ from hidegl_dask.maths.anchoring.graph import Graph
 from hidegl_dask.maths.anchoring.labelled import LabelledRows
 from hidegl_dask.maths.features.metric import EMBEDDING_DIMENSIONS
 from hidegl_dask.maths.features.pca import effective_dimension
+from hidegl_dask.maths.numerics.directions import unit_rows
 from hidegl_dask.maths.numerics.rows import thinned
-from hidegl_dask.maths.numerics.search import squared_lengths
+from hidegl_dask.maths.numerics.softmax import softmax
 from hidegl_dask.maths.prior import diffusion
 from hidegl_dask.maths.prior.background import Background, find_background
-from hidegl_dask.maths.prior.balance import softmax
 from hidegl_dask.maths.prior.columns import Columns
 from hidegl_dask.maths.prior.diffusion_map import DiffusionMap
 
@@ -71,7 +71,7 @@ class Cloud:
     def of(cls, graph: Graph, diffusion_map: DiffusionMap) -> "Cloud":
         blurred = diffusion.blur(diffusion_map.walk, graph.anchors - diffusion_map.weights @ graph.anchors)
         dimension = max(effective_dimension(thinned(graph.anchors, 512)), 1)
-        return cls(graph, diffusion_map, blurred, _unit(blurred), dimension)
+        return cls(graph, diffusion_map, blurred, unit_rows(blurred), dimension)
 
     @property
     def noisiness(self) -> float:
@@ -165,14 +165,10 @@ class Field:
         return self._cosine_odds(labels + TRUST * means) + self.columns.lay_out(MIXING * np.log(sizes))
 
     def _cosine_odds(self, means: np.ndarray) -> np.ndarray:
-        return self.columns.products(self.cloud.directions, CONCENTRATION * _unit(means))
+        return self.columns.products(self.cloud.directions, CONCENTRATION * unit_rows(means))
 
     def _label_sums(self) -> np.ndarray:
         """c x r: the sum of the directions of each class's labels."""
         held = np.flatnonzero(self.votes @ np.ones(self.columns.width, np.float32))
         ones = np.ones(len(held), np.float32)
         return self.columns[held].sums(self.votes[held], ones, self.cloud.directions[held])
-
-
-def _unit(points: np.ndarray) -> np.ndarray:
-    return points / np.sqrt(squared_lengths(points) + np.float32(1e-20))[:, None]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hidegl_dask.maths.anchoring.labelled import LabelledRows
-from hidegl_dask.maths.prior.balance import softmax
+from hidegl_dask.maths.numerics.softmax import softmax
 from hidegl_dask.maths.prior.columns import Columns
 from hidegl_dask.maths.prior.field import STIFFNESS
 

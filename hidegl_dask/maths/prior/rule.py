@@ -9,9 +9,9 @@ from hidegl_dask.maths.anchoring.labelled import LabelledRows
 from hidegl_dask.maths.anchoring.offsets import LEAST_SPREAD
 from hidegl_dask.maths.numerics.dense import product
 from hidegl_dask.maths.numerics.search import find_nearest, squared_lengths
+from hidegl_dask.maths.numerics.softmax import softmax
 from hidegl_dask.maths.numerics.sparse import multiply
 from hidegl_dask.maths.prior import diffusion
-from hidegl_dask.maths.prior.balance import softmax
 from hidegl_dask.maths.prior.columns import Columns
 from hidegl_dask.maths.prior.field import Cloud
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hidegl_dask.maths.prior.balance import exponentials, softmax
+from hidegl_dask.maths.numerics.softmax import exponentials, softmax
 
 _BISECTIONS = 12
 _LEAST_TRUST = 0.02

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from hidegl_dask.maths.anchoring.anchor_tree import AnchorTree, Placement
+from hidegl_dask.maths.numerics.directions import unit_rows
 from hidegl_dask.maths.numerics.search import divide, find_nearest, squared_distances, squared_lengths
 from hidegl_dask.maths.numerics.sparse import multiply
-from hidegl_dask.maths.trust.hierarchy import unit_rows
 
 _SKETCH = 64
 _WALK_STEPS = 30

@@ -12,9 +12,10 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from hidegl_dask.maths.anchoring.graph import Graph
+from hidegl_dask.maths.numerics.directions import class_sums, unit_rows
 from hidegl_dask.maths.numerics.rows import thinned
-from hidegl_dask.maths.numerics.sparse import from_rows, multiply, multiply_transposed
-from hidegl_dask.maths.trust.hierarchy import Hierarchies, largest_groups_without, unit_rows
+from hidegl_dask.maths.numerics.sparse import multiply
+from hidegl_dask.maths.trust.hierarchy import Hierarchies, largest_groups_without
 
 _SMOOTHING_STEPS = 10
 _LEAST_SURPRISE = 0.3
@@ -53,7 +54,7 @@ def neglect(
     surprise = np.sqrt(
         np.mean([(np.bincount(each, rates)[each] * (each > 0)) ** 2 for each in groups], axis=0)
     )
-    means = _mean_directions(hierarchies.places[seeds.anchors], seeds.codes, len(seeds.counts))
+    means = unit_rows(class_sums(hierarchies.places[seeds.anchors], seeds.codes, len(seeds.counts)))
     unlikeness = _smoothed(walk, -np.einsum("kr,kr->k", hierarchies.places, means[given]), _SMOOTHING_STEPS)
     evidence = _smoothed(walk, surprise, 2 * _SMOOTHING_STEPS) + _LEAST_SURPRISE
     evidence *= np.exp(_standardised(unlikeness) / 3)
@@ -71,15 +72,10 @@ def gather(graph: Graph, places: np.ndarray, novel: np.ndarray, rows: np.ndarray
     count, groups = connected_components(graph.overlap[anchors][:, anchors], directed=False)
     sizes = np.bincount(groups, novel[anchors])
     likeness = np.einsum(
-        "kr,kr->k", places[anchors], _mean_directions(places[anchors], groups, count)[groups]
+        "kr,kr->k", places[anchors], unit_rows(class_sums(places[anchors], groups, count))[groups]
     )
     members = np.split(anchors[np.lexsort((-likeness, groups))], np.bincount(groups).cumsum()[:-1])
     return [members[group] for group in np.argsort(-sizes, kind="stable") if sizes[group] >= _FEWEST_ROWS]
-
-
-def _mean_directions(places: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
-    members = from_rows(groups.astype(np.int32)[:, None], np.ones((len(groups), 1), np.float32), count)
-    return unit_rows(multiply_transposed(members, places).astype(np.float32))
 
 
 def _label_rates(mass: np.ndarray, given: np.ndarray, counts: np.ndarray) -> np.ndarray:

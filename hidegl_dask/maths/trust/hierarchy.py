@@ -7,6 +7,7 @@ from scipy.sparse import csr_array
 
 from hidegl_dask.maths.anchoring.graph import Graph
 from hidegl_dask.maths.numerics.compiled import kernel, plain, subroutine
+from hidegl_dask.maths.numerics.directions import unit_rows
 from hidegl_dask.maths.numerics.pruning import strongest
 from hidegl_dask.maths.numerics.sparse import diagonal, multiply, parts
 from hidegl_dask.maths.numerics.threads import spread_over
@@ -67,10 +68,6 @@ def _places(anchors: np.ndarray, walk: csr_array) -> np.ndarray:
         places = multiply(walk, places)
     places = unit_rows(places)
     return unit_rows(places @ np.linalg.eigh(places.T @ places)[1][:, -_DIMENSIONS:])
-
-
-def unit_rows(rows: np.ndarray) -> np.ndarray:
-    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), np.float32(1e-20))
 
 
 @kernel

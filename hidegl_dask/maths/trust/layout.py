@@ -3,9 +3,9 @@
 import numpy as np
 
 from hidegl_dask.maths.anchoring.anchor_tree import AnchorTree
+from hidegl_dask.maths.numerics.directions import unit_rows
 from hidegl_dask.maths.numerics.search import find_nearest
 from hidegl_dask.maths.prior import DiffusionMap
-from hidegl_dask.maths.trust.hierarchy import unit_rows
 
 _NEIGHBOURS = 8
 _STEPS = 800

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hidegl_dask.maths.numerics.search import divide, find_nearest
-from hidegl_dask.maths.prior.balance import softmax
+from hidegl_dask.maths.numerics.softmax import softmax
 
 UNIT_ROW_WEIGHT = 10.0
 """Rows of length 1 want a tenth of the usual penalty, which is to give each this weight."""
