@@ -29,7 +29,7 @@ def test_confidence_is_calibrated_and_ranks_the_rows(name):
     assert all(roc_auc_score(right, confidence) > 0.7 for confidence, right in draws)
 
 
-@pytest.mark.parametrize(("name", "margin"), [("digits", 0.12), ("overlapping", 0.25)])
+@pytest.mark.parametrize(("name", "margin"), [("digits", 0.12), ("overlapping", 0.2)])
 def test_with_one_label_per_class_it_is_roughly_as_sure_as_it_is_right(name, margin):
     X, y = SETS[name]
     confidence, right = np.hstack(list(outcomes(HiDeGL().fit(X), y, 1, 5)))
