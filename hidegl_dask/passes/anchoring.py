@@ -11,7 +11,9 @@ from hidegl_dask.maths.anchoring.graph import graph_sums, link
 from hidegl_dask.maths.anchoring.settings import GraphSettings
 from hidegl_dask.maths.features.projection import Points
 from hidegl_dask.maths.numerics.rows import drawn
+from hidegl_dask.maths.numerics.threads import spread_over
 from hidegl_dask.passes.batches import Batches
+from hidegl_dask.passes.partition import spans
 from hidegl_dask.passes.spilling import identity
 from hidegl_dask.passes.tasks import fetch, field, gathered, task
 
@@ -73,7 +75,11 @@ def _sample(points: Points, start: int, share: float, seed: int) -> _Sample:
 
 
 def _joined(*samples: _Sample) -> _Sample:
-    return _Sample(sum(each.n_rows for each in samples), np.concatenate([each.rows for each in samples]))
+    places = spans(len(each.rows) for each in samples)
+    rows = np.empty((places[-1][1], samples[0].rows.shape[1]), np.float32)
+    # Most of the time goes on touching fresh memory, which threads can share.
+    spread_over(lambda at: np.copyto(rows[slice(*places[at])], samples[at].rows), range(len(samples)))
+    return _Sample(sum(each.n_rows for each in samples), rows)
 
 
 def _place(points: Points, anchor_tree: AnchorTree) -> Placement:

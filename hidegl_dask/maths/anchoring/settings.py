@@ -8,12 +8,11 @@ NEIGHBOURS = 8
 PUBLISHED_NEIGHBOURS = 5
 DENSE_ANCHORS = 500
 PUBLISHED_ANCHORS = 2048
-MOST_ANCHORS = 40_960
+MOST_ANCHORS = 32_768
 
 _FEWEST_ANCHORS = 256
 _CHEAP_ANCHORS = 16_384
 _CHEAP_ANCHORS_PER_DIMENSION = 400
-_MOST_IN_FEW_DIMENSIONS = 32_768
 _MOST_COORDINATES = 4_000_000
 _ROWS_PER_ANCHOR = 3
 _ROWS_PER_COSTLY_ANCHOR = 25
@@ -74,8 +73,7 @@ def choose_anchor_count(n_rows: int, rank: int, dimension: float) -> int:
 
     In few dimensions, averaging rows shows where they are dense. In many, it mostly loses what they hold.
     """
-    by_rows = min(n_rows / _ROWS_PER_ANCHOR, _MOST_IN_FEW_DIMENSIONS)
-    wanted = max(by_rows, _ANCHORS_PER_SQUARED_DIMENSION * dimension**2, _FEWEST_ANCHORS)
+    wanted = max(n_rows / _ROWS_PER_ANCHOR, _ANCHORS_PER_SQUARED_DIMENSION * dimension**2, _FEWEST_ANCHORS)
     # Further anchors are worth their time only where each still has many rows, and wide ones cost more.
     cheap = min(max(_CHEAP_ANCHORS_PER_DIMENSION * dimension, _CHEAP_ANCHORS), 2 * _CHEAP_ANCHORS)
     affordable = max(cheap, min(n_rows / _ROWS_PER_COSTLY_ANCHOR, _MOST_COORDINATES / rank))
