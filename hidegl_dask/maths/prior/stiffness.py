@@ -58,7 +58,8 @@ def best_field(field: Field, shares: Shares, majority: Shares | None) -> SolvedF
 
     if readings:
         stiff = min(stiff_ones[: len(readings)], key=lambda each: each.borders.leakage)
-        best = stiff if stiff.borders.gain_over(best.borders, cloud.dimension) > cloud.noisiness else best
+        doubt = cloud.noisiness / field.per_class**0.5
+        best = stiff if stiff.borders.gain_over(best.borders, cloud.dimension) > doubt else best
     if majority:
         large = stiff_ones[-1]
         has_gap = large.borders.leakage < GAPLESS * cloud.dimension * (1 - cloud.noisiness)

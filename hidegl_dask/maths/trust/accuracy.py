@@ -98,7 +98,7 @@ def _by_held_out(result: Result, prior: Prior, sample: Placement) -> float:
     labelled, anchor_tree = result.labelled, result.graph.anchor_tree
     tried = np.flatnonzero(~np.isnan(prior.held_out[:, 0]) & labelled.is_row)
     tried = tried[:: 1 + len(tried) // _SAMPLE_ROWS]
-    # As in the guess, held-out labels stand for their classes' rows, by half.
+    # Held-out labels stand for their classes' rows, by half.
     importance = np.sqrt(prior.shares * labelled.evidence.sum() / np.maximum(labelled.counts(), 1e-9))
     evidence = (labelled.evidence * importance[labelled.codes])[tried]
     held = np.log(prior.held_out[tried] + np.float32(1e-30))
