@@ -48,7 +48,7 @@ TABLES = {
     "further": Table(
         dict.fromkeys(users.FURTHER, (1, 5, 25, "random")),
         DEFAULT | users.RIVALS,
-        10,
+        6,
         BALANCED,
         of_users=users.FURTHER,
     ),

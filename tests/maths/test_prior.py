@@ -199,3 +199,11 @@ def test_overlapping_equal_classes_in_many_dimensions_never_get_a_majority():
     model = HiDeGL().fit(X)
     for rows in (draw(y, per_class, trial) for per_class in (1, 3) for trial in range(8)):
         assert np.bincount(model.relabel(hide(y, rows)).transduction_).max() < 600
+
+
+def test_a_large_class_that_is_given_keeps_the_small_ones_around_it():
+    X, y = load_digits(return_X_y=True)
+    kept = (y == 3) | (np.arange(len(y)) % 7 == 0)
+    noise = np.random.default_rng(0).normal(0, 2.5, (4 * np.sum(y == 3), 64))
+    X, y = np.vstack([X[kept], np.tile(X[y == 3], (4, 1)) + noise]), np.r_[y[kept], np.full(len(noise), 3)]
+    assert mean_accuracy(X, y, per_class=1, draws=6, class_prior=np.bincount(y) / len(y)) > 90

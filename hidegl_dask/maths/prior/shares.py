@@ -26,7 +26,8 @@ def read_shares(
 ) -> tuple[Shares, Shares | None]:
     """The classes' shares, and a second reading if one class seems to hold most of the rows."""
     if given is not None:
-        return Shares(given.clip(1e-9), are_sure=True), None
+        known = Shares(given.clip(1e-9), are_sure=True)
+        return known, known if given.max() > 0.5 else None
     labelled, present = labelled.thinned(_MOST_LABELS), field.counts > 0
     regions, shares = _regions(field, labelled, by_planes), np.full(len(present), 1e-9)
     shares[present] = _shrunken(regions[present], field.counts[present])
