@@ -53,7 +53,9 @@ def best_field(field: Field, shares: Shares, majority: Shares | None) -> SolvedF
     # Lone labels can claim very unequal regions of equal clusters.
     if readings and field.per_class < 2 and not shares.are_sure:
         readings.append(Shares(np.maximum(present / present.sum(), 1e-9), are_sure=True))
-    attempts = [(shares, False), *((each, True) for each in (*readings, majority) if each)]
+    attempts = [(shares, False), *((each, True) for each in readings)]
+    if majority and not any(each is majority for each in readings):
+        attempts.append((majority, True))
     best, *stiff_ones = spread_over(lambda attempt: solve_field(field, *attempt), attempts)
 
     if readings:
