@@ -25,6 +25,7 @@ from dask.system import CPU_COUNT
 
 from hidegl_dask.maths.numerics.threads import using_threads
 from hidegl_dask.passes.allocator import release_free_memory
+from hidegl_dask.passes.profiler import guard_profiler
 from hidegl_dask.passes.spilling import SharedFile, SpillBuffer, identity
 from hidegl_dask.progress import measuring
 
@@ -200,6 +201,8 @@ class _Opaque:
 
 
 def _run(function: Callable, whole_worker: bool, *args: Any) -> Any:
+    if _worker() is not None:
+        guard_profiler()
     with using_threads(local_threads() if whole_worker else 1):
         result = function(*(arg.read() if isinstance(arg, SharedFile) else arg for arg in args))
     _make_measurable(type(result))

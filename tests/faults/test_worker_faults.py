@@ -4,6 +4,8 @@ import gc
 import os
 import re
 import signal
+import sys
+import threading
 from pathlib import Path
 from unittest import mock
 
@@ -18,6 +20,7 @@ from faults.problem import ANCHORS, CHUNK_ROWS, LABELS, assert_correct, write_pr
 from faults.programs import until
 
 from hidegl_dask import ClusterError, HiDeGL
+from hidegl_dask.passes.tasks import task
 from hidegl_dask.progress import watch
 
 # The first stage runs on the driver alone.
@@ -122,6 +125,28 @@ def test_a_run_that_loses_its_workers_for_good_says_so(client, forks, add_worker
     with dask.config.set({"hidegl.worker-timeout": "100ms"}), pytest.raises(ClusterError, match="no workers"):
         run(forks.folder, stage, lambda: kill(worker))
     assert not (forks.folder / "result.zarr").exists()
+
+
+def profile_amid_garbage():
+    """Look at the threads as a worker's profiler does, with a collection due that needs their list too."""
+
+    def look():
+        return sys._current_frames()
+
+    for allocations in range(8):
+        gc.set_threshold(1000)
+        gc.collect(0)
+        cycle = [threading.local()]
+        cycle.append(cycle)
+        del cycle
+        gc.set_threshold(gc.get_count()[0] + allocations)
+        frames = look()
+    return threading.get_ident() in frames and gc.isenabled()
+
+
+def test_a_workers_profiler_cannot_freeze_it(client, add_workers):
+    add_workers(1)
+    assert client.compute(task(profile_amid_garbage)).result(timeout=60)
 
 
 def hide_the_features():
