@@ -10,15 +10,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit
 
-from hidegl_dask.maths.anchoring.anchor_tree import Placement
+from hidegl_dask.maths.anchoring.anchor_tree import AnchorTree, Placement
 from hidegl_dask.maths.anchoring.graph import Graph
 from hidegl_dask.maths.anchoring.labelled import LabelledRows, has_company
 from hidegl_dask.maths.anchoring.offsets import decode
 from hidegl_dask.maths.features.projection import Points
 from hidegl_dask.maths.inference.scores import Scores
 from hidegl_dask.maths.numerics.rows import thinned
-from hidegl_dask.maths.numerics.search import divide, find_nearest, squared_lengths
-from hidegl_dask.maths.numerics.sparse import from_rows, multiply, multiply_transposed
+from hidegl_dask.maths.numerics.search import divide, find_nearest
+from hidegl_dask.maths.numerics.sparse import from_rows, multiply
 from hidegl_dask.maths.prior import ODDS_PER_SHARE, DiffusionMap, Prior, estimate_prior
 from hidegl_dask.maths.trust.calibration import Calibration, calibrate, confidence, root
 from hidegl_dask.maths.trust.survey import Estimate, wilson
@@ -26,7 +26,7 @@ from hidegl_dask.maths.trust.survey import Estimate, wilson
 _SAMPLE_ROWS = 2000
 FEWEST_ROWS = 20
 """With fewer, a mean confidence says little."""
-_CAUTION = 100
+_CAUTION = 60
 """How many held-out labels it takes to move the temperature by a factor of e."""
 _OPTIMISM = 0.15
 """Held-out labels also chose the guess's weights, which flatters a poor result the most."""
@@ -34,8 +34,10 @@ _BEST_PRECISION = 150
 """However many labels are held out, the estimate is taken to be no better than a sample of this size."""
 _MISSED_CLASS = 0.4
 """How often novel rows are of a class that has no label."""
-_SIGNS = np.array([-0.15, 0.88, 0.62, -3.11, -0.89])
-"""A logistic regression over many data sets: a weight for each of the `signs_of_accuracy`."""
+_SIGNS = np.array([-0.54, 0.86, -0.97, 0.24, -0.68])
+"""A logistic regression over 148 problems of 2 to 152 classes: a weight for each of `_signs_of_accuracy`."""
+_USUAL_FIRMNESS = 2.5
+"""The sign for a method that has no first guess."""
 _MOST_WITNESSES = 4096
 
 
@@ -52,6 +54,10 @@ class Result:
     """Only the default method has one."""
     given: np.ndarray
     """Each anchor's class."""
+
+    def shares(self, classes: np.ndarray) -> np.ndarray:
+        """Of the rows, where the anchors have these classes."""
+        return np.bincount(classes, self.diffusion_map.weights, self.labelled.n_classes)
 
 
 def sample_rows(n_rows: int, labelled: np.ndarray) -> np.ndarray:
@@ -72,13 +78,12 @@ def assess(result: Result, scores: Scores, sample: Placement) -> Calibration:
     odds = scores.of(anchor_tree.z(sample), sample.offsets, scores.columns_of(sample))
     untested = np.exp(1 - (labelled.clumps.max() + 1) / len(np.unique(labelled.codes)))
     untested, accuracy = untested * (untested > 0.1), 0.0
+    guessed = _guessed_odds(prior, anchor_tree, sample) if (prior := result.prior) else odds
     if untested < 1:
-        tested = (
-            _by_nearest_label(result) if result.prior is None else _by_held_out(result, result.prior, sample)
-        )
+        tested = _by_held_out(result, prior, guessed) if prior else _by_nearest_label(result)
         accuracy += (1 - untested) * tested
     if untested > 0:
-        accuracy += untested * _untested(result)
+        accuracy += untested * _untested(result, guessed)
     # An untested result may be wrong in whole clusters, so none of its rows is quite sure.
     trust = float(1 - untested * (1 - accuracy) / 2)
     return calibrate(odds, labelled.n_classes, accuracy, trust, anchor_tree.settings.exact)
@@ -93,23 +98,26 @@ def expected_accuracy(doubt: float, novel: float, n_held_out: int) -> Estimate:
     return Estimate(usual.value * (1 - _MISSED_CLASS * novel), usual.low * (1 - novel), usual.high)
 
 
-def _by_held_out(result: Result, prior: Prior, sample: Placement) -> float:
+def _guessed_odds(prior: Prior, anchor_tree: AnchorTree, sample: Placement) -> np.ndarray:
+    """The log-odds of the first guess, which are on the scale of its held-out labels."""
+    odds, offsets = multiply(anchor_tree.z(sample), prior.guess), decode(sample.offsets, anchor_tree.spread)
+    return ODDS_PER_SHARE * (odds + prior.columns[sample.nearest[:, 0]].products(offsets, prior.slopes.T))
+
+
+def _by_held_out(result: Result, prior: Prior, guessed: np.ndarray) -> float:
     """The rows' mean confidence, at the temperature that makes held-out labels as sure as they are right."""
-    labelled, anchor_tree = result.labelled, result.graph.anchor_tree
+    labelled = result.labelled
     tried = np.flatnonzero(~np.isnan(prior.held_out[:, 0]) & labelled.is_row)
     tried = tried[:: 1 + len(tried) // _SAMPLE_ROWS]
-    # Held-out labels stand for their classes' rows, by half.
-    importance = np.sqrt(prior.shares * labelled.evidence.sum() / np.maximum(labelled.counts(), 1e-9))
+    # Held-out labels stand for the rows that their classes are given.
+    importance = result.shares(result.given) * labelled.evidence.sum() / np.maximum(labelled.counts(), 1e-9)
     evidence = (labelled.evidence * importance[labelled.codes])[tried]
     held = np.log(prior.held_out[tried] + np.float32(1e-30))
     right = prior.held_out_classes[tried, held.argmax(axis=1)] == labelled.codes[tried]
     temperature = root(
         lambda value: evidence @ (right - confidence(held / value)) + _CAUTION * np.log(value), 0.2, 20
     )
-    offsets = decode(sample.offsets, anchor_tree.spread)
-    odds = multiply(anchor_tree.z(sample), prior.guess)
-    odds += prior.columns[sample.nearest[:, 0]].products(offsets, prior.slopes.T)
-    accuracy = float(confidence(ODDS_PER_SHARE / temperature * odds).mean())
+    accuracy = float(confidence(guessed / temperature).mean())
     return accuracy * (1 - _OPTIMISM * (1 - accuracy) ** 2)
 
 
@@ -124,33 +132,33 @@ def _by_nearest_label(result: Result) -> float:
     return (right.sum() + 1) / (len(right) + 2)
 
 
-def _untested(result: Result) -> float:
+def _untested(result: Result, guessed: np.ndarray) -> float:
     by_chance = 1 / result.labelled.n_classes
-    return float(by_chance + (1 - by_chance) * expit(_SIGNS @ signs_of_accuracy(result)))
+    return float(by_chance + (1 - by_chance) * expit(_SIGNS @ _signs_of_accuracy(result, guessed)))
 
 
-def signs_of_accuracy(result: Result) -> np.ndarray:
+def _signs_of_accuracy(result: Result, guessed: np.ndarray) -> np.ndarray:
     """A constant, and then what makes a result likelier to be right, or less so:
 
-    - its classes are compact, so that their means give it again;
-    - it is stable, so that other labels give it again;
-    - the rows are far from the nearest label, in clusters that may be of any class;
-    - its classes explain most of the variance, as any division does in few dimensions.
+    - it is stable, so that other labels give it again more often than chance would (Cohen's kappa);
+    - it is stable with few classes, which says less, since any rows have a widest gap or two;
+    - the first guess is firm;
+    - the rows are far from the nearest label, in clusters that may be of any class.
     """
-    labelled, given, weights = result.labelled, result.given, result.graph.mass / result.graph.mass.sum()
-    places, seeds = result.places, result.places[labelled.nearest]
-    nearest, distances = find_nearest(places, seeds, 1, divide(seeds))
+    labelled, weights, n_classes = result.labelled, result.diffusion_map.weights, result.labelled.n_classes
+    seeds = result.places[labelled.nearest]
+    nearest, distances = find_nearest(result.places, seeds, 1, divide(seeds))
     again = labelled.codes[nearest[:, 0]] if result.prior is None else _from_other_labels(result)
+    stable = _beyond_chance(
+        weights @ (again == result.given), result.shares(again) @ result.shares(result.given)
+    )
+    firm = _beyond_chance(confidence(guessed).mean(), 1 / n_classes) if result.prior else _USUAL_FIRMNESS
+    return np.array([1, stable, stable / n_classes, firm, weights @ distances[:, 0]])
 
-    classes = np.unique(given, return_inverse=True)[1].astype(np.int32)
-    members = from_rows(classes[:, None], weights[:, None].astype(np.float32), classes.max() + 1)
-    means = multiply_transposed(members, places) / (np.bincount(classes, weights)[:, None] + 1e-12)
-    by_means = find_nearest(places, means.astype(np.float32), 1)[0][:, 0]
-    within, total = (weights @ squared_lengths(places - mean) for mean in (means[classes], weights @ places))
 
-    shares = weights @ (by_means == classes), weights @ (again == given), 1 - within / (total + 1e-12)
-    compact, stable, explained = logit(np.clip(shares, 0.02, 0.985))
-    return np.array([1, compact, stable, weights @ distances[:, 0], explained])
+def _beyond_chance(share: float, by_chance: float) -> float:
+    """As log-odds."""
+    return logit(np.clip((share - by_chance) / max(1 - by_chance, 1e-3), 0.02, 0.985))
 
 
 def _from_other_labels(result: Result) -> np.ndarray:
