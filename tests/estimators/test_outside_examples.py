@@ -66,6 +66,21 @@ def test_names_of_classes_that_do_not_occur_take_no_rows(texts, offset):
     assert "No rows resemble the examples of a, b, c" in str(texts.summary())
 
 
+@pytest.mark.parametrize("y", [None, {0: "cards"}])
+def test_names_give_a_few_tight_classes_whatever_the_length_of_the_rows(y):
+    tight = 50 * normalize(MEANS[TOPICS] + 0.5 * np.random.default_rng(3).normal(size=(600, 128)))
+    model = HiDeGL().fit(tight, y, examples=(VECTORS, NAMES))
+    assert np.mean(model.transduction_ == NAMES[TOPICS]) > 0.97
+
+
+def test_one_stray_label_does_not_drop_the_name_of_a_large_class():
+    rng, topics = np.random.default_rng(4), np.repeat(np.arange(4), [800, 70, 70, 60])
+    X = normalize(MEANS[topics] + 3 * rng.normal(size=(1000, 128)))
+    stray = int(((X[:800] - X.mean(axis=0)) @ (VECTORS[0] - VECTORS.mean(axis=0))).argsort()[80])
+    y = {stray: "cards", 800: "fees", 870: "loans", 940: "pins"}
+    assert np.mean(HiDeGL().fit(X, y, examples=(VECTORS, NAMES)).transduction_ == NAMES[topics]) > 0.9
+
+
 def test_fit_equals_relabel_and_relabel_forgets_the_examples(texts):
     y, examples = {0: "cards", 300: "fees"}, (VECTORS, NAMES)
     fitted = HiDeGL().fit(TEXTS, y, examples=examples)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine
+from sklearn.preprocessing import normalize
 
 from benchmarks.workloads import three_moon
 from hidegl_dask import HiDeGL
@@ -12,11 +13,14 @@ EMBEDDINGS = rng.normal(size=(600, 128)) * rng.uniform(0.5, 2, (600, 1)) + rng.n
 COUNTS = rng.poisson(rng.gamma(0.3, 2, 300), (600, 300))
 FAR_BLOBS = rng.normal(size=(600, 30)) + np.outer(np.arange(600) < 300, 1000 * np.eye(30)[0])
 NOISY_PIXELS = load_digits().data[:1100] + rng.normal(0, 0.01, (1100, 64)) * (np.arange(1100) >= 900)[:, None]
+TIGHT = rng.normal(size=(3, 128)).repeat(200, axis=0) + 0.5 * rng.normal(size=(600, 128))
 
 CASES = {
     "embeddings": (EMBEDDINGS, "cosine"),
     "embeddings in bytes": ((EMBEDDINGS * 10).astype(np.int8), "cosine"),
     "embeddings of which some failed": (EMBEDDINGS * (np.arange(600) > 9)[:, None], "cosine"),
+    "embeddings of three tight classes": (normalize(TIGHT), "cosine"),
+    "tight classes far from the origin": (TIGHT + 100 * TIGHT[0], "euclidean"),
     "activations": (np.maximum(EMBEDDINGS, 0) * 20, "cosine"),
     "pixels": (load_digits().data.repeat(4, axis=1), "cosine"),
     "a few pixels": (load_digits().data, "euclidean"),

@@ -38,7 +38,7 @@ PULL = 0.2
 MEMBERS = 24
 """How many anchors stand for a cluster of the mean size."""
 MEMBERS_WORTH = 8.0
-"""In labels, for all of them together. It is divided by (1 + the class's real labels)²."""
+"""In labels, for all of them together. It is divided by 1 + the class's real labels."""
 CONTRADICTION = 0.25
 """A description is dropped if its cosine with its class's labels is under this share of the best class's."""
 
@@ -62,11 +62,12 @@ def ground_descriptions(
     """
     origin = (graph.mass @ graph.anchors / graph.mass.sum()).astype(np.float32)
     offsets, n_labels = graph.anchors - origin, np.bincount(labels.codes, minlength=n_classes)
-    known = class_sums(unit_rows(labels.coordinates - origin), labels.codes, n_classes)
+    directions = unit_rows(labels.coordinates - origin)
+    known = class_sums(directions, labels.codes, n_classes)
     hints = _directions(examples.coordinates - origin, examples.codes, n_classes)
     names = unit_rows(class_sums(hints, examples.codes, n_classes))
-    cosines = names @ unit_rows(known).T
-    names[(n_labels > 0) & (cosines.diagonal() < CONTRADICTION * cosines.max(axis=1))] = 0
+    if len(labels):
+        names[_contradicted(names, known, n_labels, (thinned(directions, 1024) @ names.T).std())] = 0
     if not len(described := np.flatnonzero(names.any(axis=1))):
         return examples[described]
 
@@ -85,7 +86,7 @@ def ground_descriptions(
     points = origin + np.sqrt(np.median(squared_lengths(offsets))) * hints[kept]
     grounded = replace(examples[kept], coordinates=points, clumps=examples.codes[kept])
 
-    worth = MEMBERS_WORTH / (1 + n_labels) ** 2
+    worth = MEMBERS_WORTH / (1 + n_labels)
     if not len(wanting := described[worth[described] > 0.5]):
         return grounded
     averaged = unit_rows(_averaged(unit_rows(offsets), walk))[some]
@@ -93,6 +94,13 @@ def ground_descriptions(
     standing_in = LabelledPoints.of(graph.anchors[some][members], codes)
     strength = (worth / MEMBERS)[codes].astype(np.float32)
     return grounded.followed_by(replace(standing_in, strength=strength, clumps=codes))
+
+
+def _contradicted(names: np.ndarray, known: np.ndarray, n_labels: np.ndarray, spread: float) -> np.ndarray:
+    """Which names fit their own class's labels badly, beyond the noise of cosines that have this `spread`."""
+    counts = np.maximum(n_labels, 1)
+    cosines, error = names @ known.T / counts, spread / np.sqrt(counts)
+    return (n_labels > 0) & (cosines.diagonal() + error < CONTRADICTION * (cosines - error).max(axis=1))
 
 
 def _expected(nearness: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

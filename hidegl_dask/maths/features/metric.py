@@ -42,7 +42,18 @@ def _are_embeddings(rows: np.ndarray) -> bool:
     if rows.shape[1] < EMBEDDING_COLUMNS * (1 if is_signed else 2) or may_be_zero:
         return False
     some = thinned(rows.T, _COLUMNS).T
-    return effective_dimension(some / (np.median(np.abs(some).max(axis=1)) or 1)) >= EMBEDDING_DIMENSIONS
+    scale = np.median(np.abs(some).max(axis=1)) or 1
+    if effective_dimension(some / scale) >= EMBEDDING_DIMENSIONS:
+        return True
+    return is_signed and _lie_on_a_sphere(rows / scale)
+
+
+def _lie_on_a_sphere(rows: np.ndarray) -> bool:
+    """As the embeddings of a few tight classes do, though they spread in few directions."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        short, length, long = np.quantile(np.linalg.norm(rows, axis=1), (0.1, 0.5, 0.9))
+        spread = np.median(np.linalg.norm(rows - np.median(rows, axis=0), axis=1))
+        return bool(spread > max(4 * (long - short), length / 5))
 
 
 def _units_differ(rows: np.ndarray) -> bool:
