@@ -115,4 +115,6 @@ def _stands_apart(number: int, numbers: Mapping[Any, int], n_classes: int) -> bo
     if n_classes < 3 or not (number < 0 or number in _GREATEST):
         return False
     codes = set(numbers.values())
-    return number - 1 not in codes if number > 0 else not {-2, 2, -number} <= codes
+    if number < 0:
+        return not {-2, 2, -number} <= codes
+    return number - 1 not in codes and all(code <= number or code in _GREATEST for code in codes)
