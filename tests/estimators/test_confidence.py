@@ -36,6 +36,14 @@ def test_with_one_label_per_class_it_is_roughly_as_sure_as_it_is_right(name, mar
     assert abs(confidence.mean() - right.mean()) < margin
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_lone_labels_of_a_few_classes_that_form_no_clusters_give_little_confidence(n_classes):
+    X = np.random.default_rng(0).random((2000, 100)) < 0.25
+    y = X[:, :6].sum(axis=1).argsort().argsort() * n_classes // len(X)
+    confidence, right = np.hstack(list(outcomes(HiDeGL().fit(X), y, 1, 6)))
+    assert confidence.mean() < right.mean() + 0.15
+
+
 @pytest.mark.parametrize("name", SETS)
 @pytest.mark.parametrize("method", [HiDeGL("L-accurate", n_anchors=400), AnchorGraph(n_anchors=400)])
 def test_the_other_methods_are_about_as_sure_as_they_are_right(name, method):

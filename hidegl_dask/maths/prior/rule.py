@@ -68,10 +68,7 @@ class Planes:
 
 
 def fit_planes(space: Space, columns: Columns, labelled: LabelledRows) -> Planes:
-    """Multinomial regression, by accelerated steps under a bound on the Hessian.
-
-    The penalty is heavier along directions in which rows of one class differ, as far as the labels show them.
-    """
+    """The penalty is heavier along directions in which the labels of one class differ."""
     labelled = labelled.thinned(_MOST_FOR_PLANES)
     codes, weights = labelled.codes, labelled.evidence
     columns = columns[labelled.nearest].including(codes)
@@ -88,14 +85,20 @@ def fit_planes(space: Space, columns: Columns, labelled: LabelledRows) -> Planes
     penalty = freedom * scatter / (scatter.trace() + 1e-12) + LABELS_PER_DIMENSION * np.eye(rank + 1)
     penalty *= PENALTY * rank / penalty[:-1, :-1].trace()
     penalty[-1, -1] = PENALTY / 100
+    return softmax_regression(points, columns, targets, weights, penalty)
 
-    step = np.linalg.inv((points.T * weights) @ points / 2 + penalty).astype(np.float32)
+
+def softmax_regression(
+    design: np.ndarray, columns: Columns, targets: np.ndarray, weights: np.ndarray, penalty: np.ndarray
+) -> Planes:
+    """By accelerated steps under Böhning's bound on the Hessian, XᵀX / 2. The design's last column is 1."""
+    step = np.linalg.inv((design.T * weights) @ design / 2 + penalty).astype(np.float32)
     shrinking = (penalty @ step).astype(np.float32)
-    fitted = ahead = np.zeros((labelled.n_classes, rank + 1), np.float32)
+    fitted = ahead = np.zeros((columns.n_classes, len(penalty)), np.float32)
     for done in range(_STEPS):
-        errors = softmax(columns.products(points, ahead)) - targets
+        errors = softmax(columns.products(design, ahead)) - targets
         before = fitted
-        fitted = ahead - product(columns.sums(errors, weights, points), step) - product(ahead, shrinking)
+        fitted = ahead - product(columns.sums(errors, weights, design), step) - product(ahead, shrinking)
         ahead = fitted + done / (done + 3) * (fitted - before)
     return Planes(fitted[:, :-1], fitted[:, -1])
 

@@ -8,7 +8,6 @@ about one label a class none can be held out, and the result is judged by how fi
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit
 
 from hidegl_dask.maths.anchoring.anchor_tree import AnchorTree, Placement
 from hidegl_dask.maths.anchoring.graph import Graph
@@ -134,7 +133,7 @@ def _by_nearest_label(result: Result) -> float:
 
 def _untested(result: Result, guessed: np.ndarray) -> float:
     by_chance = 1 / result.labelled.n_classes
-    return float(by_chance + (1 - by_chance) * expit(_SIGNS @ _signs_of_accuracy(result, guessed)))
+    return float(by_chance + (1 - by_chance) / (1 + np.exp(-_SIGNS @ _signs_of_accuracy(result, guessed))))
 
 
 def _signs_of_accuracy(result: Result, guessed: np.ndarray) -> np.ndarray:
@@ -158,7 +157,8 @@ def _signs_of_accuracy(result: Result, guessed: np.ndarray) -> np.ndarray:
 
 def _beyond_chance(share: float, by_chance: float) -> float:
     """As log-odds."""
-    return logit(np.clip((share - by_chance) / max(1 - by_chance, 1e-3), 0.02, 0.985))
+    excess = np.clip((share - by_chance) / max(1 - by_chance, 1e-3), 0.02, 0.985)
+    return np.log(excess / (1 - excess))
 
 
 def _from_other_labels(result: Result) -> np.ndarray:

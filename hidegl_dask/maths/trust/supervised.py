@@ -3,13 +3,13 @@
 import numpy as np
 
 from hidegl_dask.maths.numerics.search import divide, find_nearest
-from hidegl_dask.maths.numerics.softmax import softmax
+from hidegl_dask.maths.prior.columns import Columns
+from hidegl_dask.maths.prior.rule import softmax_regression
 
 UNIT_ROW_WEIGHT = 10.0
 """Rows of length 1 want a tenth of the usual penalty, which is to give each this weight."""
 
 _MOST_REGRESSION_CELLS = 2_000_000
-_REGRESSION_STEPS = 30
 _MANY_LABELS = 20_000
 _ROWS_AT_ONCE = 8192
 
@@ -20,18 +20,11 @@ def nearest_label(points: np.ndarray, codes: np.ndarray, queries: np.ndarray) ->
 
 
 def logistic_regression(points: np.ndarray, codes: np.ndarray, queries: np.ndarray) -> np.ndarray:
-    """Fitted by accelerated steps under Böhning's fixed bound on the curvature, XᵀX / 2."""
-    design = np.column_stack([points, np.ones(len(points), np.float32)])
-    penalty = np.r_[np.full(points.shape[1], 1 / UNIT_ROW_WEIGHT), 1e-3].astype(np.float32)
-    inverse = np.linalg.inv(design.T.astype(np.float64) @ design / 2 + np.diag(penalty)).astype(np.float32)
-    slopes = ahead = np.zeros((len(penalty), codes.max() + 1), np.float32)
-    for step in range(_REGRESSION_STEPS):
-        errors = softmax(design @ ahead)
-        errors[np.arange(len(codes)), codes] -= 1
-        before, slopes = slopes, ahead - inverse @ (design.T @ errors + penalty[:, None] * ahead)
-        ahead = slopes + step / (step + 3) * (slopes - before)
+    ones, columns = np.ones(len(codes), np.float32), Columns.one_each(len(codes), codes.max() + 1)
+    penalty = np.diag(np.r_[np.full(points.shape[1], 1 / UNIT_ROW_WEIGHT), 1e-3])
+    planes = softmax_regression(np.c_[points, ones], columns, columns.one_hot(codes), ones, penalty)
     parts = np.array_split(queries, 1 + len(queries) // _ROWS_AT_ONCE)
-    return np.concatenate([(part @ slopes[:-1] + slopes[-1]).argmax(axis=1) for part in parts])
+    return np.concatenate([(part @ planes.slopes.T + planes.intercepts).argmax(axis=1) for part in parts])
 
 
 def baselines_for(n_labels: int, n_classes: int) -> dict:
