@@ -8,7 +8,7 @@ Each row of F lies on the unit simplex, F_l = Y_l, and p_i holds row i's class s
 import numpy as np
 from scipy import sparse
 
-from hidegl_dask.maths.numerics.compiled import kernel
+from hidegl_dask.maths.numerics.compiled import allocating_kernel, kernel
 
 
 def region_shares(weights: sparse.csr_array, targets: np.ndarray, steps: int) -> np.ndarray:
@@ -42,7 +42,7 @@ def total_variation_scores(
     return scores
 
 
-@kernel
+@allocating_kernel
 def _descend(
     scores: np.ndarray,
     force: np.ndarray,

@@ -27,6 +27,20 @@ from hidegl_dask.maths.numerics.compiled import kernel
 def step(x):
     return x + {}
 """
+BOTH = """
+import numpy as np
+from hidegl_dask.maths.numerics.compiled import allocating_kernel, kernel, rtsys
+
+@kernel
+def first(values):
+    return values[0]
+
+@allocating_kernel
+def doubled(values):
+    return values + first(values)
+
+print(first(np.full(1, 3.0)), rtsys._init, doubled(np.full(1, 3.0)))
+"""
 
 
 def halve(x):
@@ -53,16 +67,24 @@ def test_a_change_to_an_inlined_file_compiles_anew(tmp_path):
     assert len(list(tmp_path.rglob("outer.twice.*"))) == 1
 
 
+def test_only_a_kernel_that_makes_arrays_starts_the_runtime(tmp_path):
+    script = tmp_path / "both.py"
+    script.write_text(BOTH)
+    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "PYTHONPATH": str(compiled._ROOT)}
+    subprocess.check_call([sys.executable, script], env=env)
+    assert subprocess.check_output([sys.executable, script], env=env).split() == [b"3.0", b"False", b"[6.]"]
+
+
 def test_two_writers_never_share_a_file(folder):
     """Each is made before the other saves, as on two nodes, and each saves other types."""
-    first, second = compiled.kernel(halve), compiled.kernel(halve)
+    first, second = compiled.allocating_kernel(halve), compiled.allocating_kernel(halve)
     first(np.ones(2, np.float32))
     (file,) = folder.rglob("*.nb?")
     held = file.read_bytes()
     file.unlink()
     second(3)
     file.write_bytes(held)
-    later = compiled.kernel(halve)
+    later = compiled.allocating_kernel(halve)
     assert (later(3), later(np.ones(2, np.float32)).tolist()) == (1.5, [0.5, 0.5])
     assert sum(later.stats.cache_hits.values()) == 2
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hidegl_dask.maths.numerics.compiled import kernel
+from hidegl_dask.maths.numerics.compiled import allocating_kernel, kernel
 from hidegl_dask.maths.numerics.search import squared_distances
 
 DECAY = 4.0
@@ -14,10 +14,15 @@ _LAE_STEPS_PER_ANCHOR = 200
 _LOWEST_EXPONENT = np.float32(-40)
 
 
-@kernel
 def adaptive(distances: np.ndarray, linked: np.ndarray) -> np.ndarray:
     """exp(-DECAY (d_j - d_1) / (d_last - d_1)) on the `linked` of n x s squared distances, summing to 1."""
     weights = np.empty(distances.shape, np.float32)
+    _decay(distances, linked, weights)
+    return weights
+
+
+@kernel
+def _decay(distances: np.ndarray, linked: np.ndarray, weights: np.ndarray) -> None:
     for i in range(len(distances)):
         first, width, total = distances[i, 0], np.float32(1e-30), np.float32(0)
         for j in range(distances.shape[1]):
@@ -28,7 +33,6 @@ def adaptive(distances: np.ndarray, linked: np.ndarray) -> np.ndarray:
             total += weights[i, j]
         for j in range(distances.shape[1]):
             weights[i, j] /= total
-    return weights
 
 
 def gaussian(distances: np.ndarray, bandwidth: float) -> np.ndarray:
@@ -45,7 +49,7 @@ def dense(points: np.ndarray, anchors: np.ndarray, bandwidth: float) -> np.ndarr
     return gaussian(squared_distances(points, anchors), bandwidth)
 
 
-@kernel
+@allocating_kernel
 def lae_weights(rows: np.ndarray, anchors: np.ndarray, nearest: np.ndarray) -> np.ndarray:
     """Local anchor embedding: the z ≥ 0 with Σz = 1 that minimises |x - Σ_j z_j anchors[nearest_j]|².
 

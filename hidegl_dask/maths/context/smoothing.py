@@ -10,7 +10,7 @@ from math import ceil, comb, sqrt
 
 import numpy as np
 
-from hidegl_dask.maths.numerics.compiled import kernel
+from hidegl_dask.maths.numerics.compiled import allocating_kernel, kernel
 
 RUN = 1024
 """Pixels that a kernel takes at a time, to stay in the cache."""
@@ -158,7 +158,7 @@ def add_distances(a: np.ndarray, b: np.ndarray, start: int, shift: int, out: np.
             out[i] += (here[i] - there[i]) * (here[i] - there[i])
 
 
-@kernel
+@allocating_kernel
 def _walk(
     values: np.ndarray,
     right: np.ndarray,
@@ -187,7 +187,7 @@ def _walk(
         out[k] = newer
 
 
-@kernel
+@allocating_kernel
 def _add_line_means(residuals: np.ndarray, width: int, out: np.ndarray) -> None:
     """Add the mean m of five residuals in a row, column or diagonal: that of the greatest m·(m + 2r)."""
     rank, n = residuals.shape
@@ -216,7 +216,7 @@ def _add_line_means(residuals: np.ndarray, width: int, out: np.ndarray) -> None:
                 total[i] += held[i]
 
 
-@kernel
+@allocating_kernel
 def _side(
     fields: np.ndarray, own: np.ndarray, present: np.ndarray, shifts: np.ndarray, side: float, out: np.ndarray
 ) -> None:
@@ -247,7 +247,7 @@ def _side(
                     mean[i] += w[i] * field[i]
 
 
-@kernel
+@allocating_kernel
 def restore(fields: np.ndarray, own: np.ndarray, far: float) -> None:
     """fields += (own - fields) t / (1 + t), with t = (|own - fields|² / far)⁴"""
     share = np.zeros(fields.shape[1], np.float32)

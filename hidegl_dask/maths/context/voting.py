@@ -7,7 +7,7 @@ class. The mean of their probabilities does not.
 import numpy as np
 
 from hidegl_dask.maths.context.smoothing import RUN, Context, Image, add_distances
-from hidegl_dask.maths.numerics.compiled import kernel
+from hidegl_dask.maths.numerics.compiled import allocating_kernel
 
 _DISTANCES = (1, 2, 3)
 """In pixels, for each round."""
@@ -45,7 +45,7 @@ def vote(context: Context, window: np.ndarray) -> np.ndarray:
     return result
 
 
-@kernel
+@allocating_kernel
 def _mean_around(
     values: np.ndarray, points: np.ndarray, present: np.ndarray, shifts: np.ndarray, kinship: float
 ) -> np.ndarray:

@@ -26,11 +26,11 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
     "error_model": "numpy",
     "forceinline": True,
+    "_nrt": False,
 }
 _BARE_OPTIONS: dict[str, Any] = _OPTIONS | {
     "no_cpython_wrapper": True,
     "no_cfunc_wrapper": True,
-    "_nrt": False,
     "fastmath": False,
 }
 _ROOT = Path(__file__).parents[3]
@@ -38,17 +38,27 @@ _IMPORT = re.compile(r"^from (hidegl_dask[\w.]*) import (\([^)]*\)|.*)", re.MULT
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
-    """Compile `function` on first use, to run without the GIL."""
-    compiled = numba.njit(**_OPTIONS)(function)
+    """Compile `function` on first use, to run without the GIL. Its caller makes all the arrays."""
+    return _cached(function, allocates=False)
+
+
+def allocating_kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """A `kernel` that may make arrays. It needs Numba's runtime, which a small fit need not wait for."""
+    return _cached(function, allocates=True)
+
+
+def _cached(function: Callable[P, R], allocates: bool) -> Callable[P, R]:
+    options: dict[str, Any] = _OPTIONS | {"_nrt": allocates}
+    compiled = numba.njit(**options)(function)
     with suppress(RuntimeError):  # Numba found no folder that it may write its cache to.
-        compiled._cache = _Cache(function)
+        compiled._cache = _Cache(function, allocates)
     return compiled
 
 
 def subroutine(function: Callable[P, R]) -> Callable[P, R]:
     """A part of a kernel that keeps its arithmetic in the order written.
 
-    Python cannot call it and it allocates nothing, so it compiles more quickly.
+    Python cannot call it, so it compiles more quickly.
     """
     return numba.njit(**_BARE_OPTIONS)(function)
 
@@ -62,13 +72,14 @@ def plain(array: np.ndarray, dtype: Any = None) -> np.ndarray:
 class _Cache(FunctionCache):
     """Numba's cache, which it offers no public way to change. Ours is the only use of its private names."""
 
-    def __init__(self, function: Callable) -> None:
+    def __init__(self, function: Callable, allocates: bool) -> None:
         super().__init__(function)
-        self._cache_file = _Entries(Path(self.cache_path), function)
+        self._cache_file, self._allocates = _Entries(Path(self.cache_path), function), allocates
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Numba's own first imports all that it needs to compile, which takes longer than a small fit."""
-        rtsys.initialize(context)
+        if self._allocates:
+            rtsys.initialize(context)
         return self._load_overload(signature, context)
 
     def save_overload(self, *args: Any) -> None:

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from hidegl_dask.maths.anchoring.graph import Graph
 from hidegl_dask.maths.numerics.compiled import kernel, plain, subroutine
 from hidegl_dask.maths.numerics.directions import unit_rows
+from hidegl_dask.maths.numerics.nearest import squared_distance
 from hidegl_dask.maths.numerics.pruning import strongest
 from hidegl_dask.maths.numerics.sparse import diagonal, multiply, parts
 from hidegl_dask.maths.numerics.threads import spread_over
@@ -47,7 +48,12 @@ def agglomerate(links: csr_array, places: np.ndarray, sizes: np.ndarray) -> np.n
     count = 2 * len(sizes) - 1
     parents, (starts, ends, weights) = np.arange(count, dtype=np.int32), parts(links)
     sizes, places = np.resize(sizes, count), plain(np.resize(places, (count, places.shape[1])), np.float32)
-    _merge_all(starts, ends.copy(), weights.astype(np.float32), sizes, places, parents)
+    first, last = np.resize(starts[:-1], count), np.resize(starts[1:] - 1, count)
+    following = np.arange(1, len(ends) + 1, dtype=np.int32)
+    following[last] = -1
+    chains = first, last, following, ends.copy(), weights.astype(np.float32)
+    slots, best = np.full((2, count), -1, np.int32)
+    _merge_all(*chains, parents.copy(), slots, best, np.zeros(count), sizes, places, parents)
     return parents
 
 
@@ -83,9 +89,15 @@ def _descend(parents: np.ndarray, groups: np.ndarray) -> None:
 
 @kernel
 def _merge_all(
-    starts: np.ndarray,
+    first: np.ndarray,
+    last: np.ndarray,
+    following: np.ndarray,
     ends: np.ndarray,
     weights: np.ndarray,
+    owners: np.ndarray,
+    slots: np.ndarray,
+    best: np.ndarray,
+    affinity: np.ndarray,
     sizes: np.ndarray,
     places: np.ndarray,
     parents: np.ndarray,
@@ -94,16 +106,8 @@ def _merge_all(
 
     A group's links are a chain through `following`, so that a merge joins two chains in one step.
     """
-    k, count = len(starts) - 1, len(parents)
-    first, last = np.empty(count, np.int32), np.empty(count, np.int32)
-    following = np.arange(1, len(ends) + 1).astype(np.int32)
-    for anchor in range(k):
-        first[anchor], last[anchor] = starts[anchor], starts[anchor + 1] - 1
-        following[last[anchor]] = -1
-    owners, slots = parents.copy(), np.full(count, -1, np.int32)
-    best, affinity = np.full(count, -1, np.int32), np.zeros(count)
-    new = k
-    for start in range(count - 1):
+    new = (len(parents) + 1) // 2
+    for start in range(len(parents) - 1):
         while parents[start] == start:
             before, here, level = -1, start, -1.0
             while True:
@@ -172,12 +176,11 @@ def _choose(
     """The neighbour that `group` would best merge with, and their affinity."""
     best, highest = -1, -1.0
     while link >= 0:
-        other, square = ends[link], np.float32(1e-6)
-        for axis in range(places.shape[1]):
-            square += (places[group, axis] - places[other, axis]) ** 2
+        other = np.int64(ends[link])
+        square = np.float32(1e-6) + squared_distance(places, np.int64(group), places, other)
         pull = (sizes[group] + sizes[other]) / square if places.shape[1] else weights[link]
         affinity = pull / (sizes[group] * sizes[other])
         if best < 0 or affinity > highest:
-            best, highest = other, affinity
+            best, highest = int(other), affinity
         link = following[link]
     return best, highest
