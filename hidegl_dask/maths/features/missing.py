@@ -47,8 +47,10 @@ def fit_cleaning(sample: np.ndarray, may_shift: bool) -> Cleaning:
     if may_shift and sample.dtype.kind in "iu" and sample.dtype.itemsize == 8:
         middle = np.sort(sample, axis=0)[len(sample) // 2]
         offset = middle * (np.abs(middle) > 2**52)
-    values = _as_floats(sample, offset)
-    values[is_blank(sample)] = np.nan
+    values = sample
+    if not _is_plain(sample):
+        values = _as_floats(sample, offset)
+        values[is_blank(sample)] = np.nan
     low, high = (extreme.reduce(values).astype(np.float64) for extreme in (np.fmin, np.fmax))
     with np.errstate(over="ignore"):
         spread = high - low

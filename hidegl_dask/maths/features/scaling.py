@@ -6,12 +6,14 @@ import numpy as np
 
 from hidegl_dask.maths.numerics.compiled import kernel
 from hidegl_dask.maths.numerics.rows import thinned
+from hidegl_dask.maths.numerics.threads import spread
 
 METRICS = ("auto", "euclidean", "cosine", "standardized", "counts")
 
 WILD_RADIUS = 10.0
 """A row this many typical radii from the centre has no say in the scales or the principal axes."""
 
+_CELLS_PER_THREAD = 500_000
 _ROWS_FOR_MEDIANS = 512
 _LARGEST = 1e15
 
@@ -31,7 +33,12 @@ class Scaling:
     def apply(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The scaled rows as float32, and their squared lengths. NaN stays NaN."""
         scaled, squares = np.empty(values.shape, np.float32), np.empty(len(values))
-        _scale(values, self.gain, self.unit_length, self.centre, self.scales, scaled, squares)
+        terms = self.gain, self.unit_length, self.centre, self.scales
+        spread(
+            lambda a, b: _scale(values[a:b], *terms, scaled[a:b], squares[a:b]),
+            len(values),
+            smallest=1 + _CELLS_PER_THREAD // values.shape[1],
+        )
         return scaled, squares
 
     def shifted(self, origin: np.ndarray) -> "Scaling":

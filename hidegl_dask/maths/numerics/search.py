@@ -22,7 +22,8 @@ _RECALL = 0.995
 _PROBES = 512
 _MOST_CANDIDATES = 1536
 _MOST_PRODUCTS = CANDIDATES * 128
-_PAIRS_PER_THREAD = 1_000_000
+_PAIRS_PER_THREAD = 500_000
+_ROWS_PER_ROUNDING = 32
 _SLAB_CELLS = 2**20
 
 
@@ -103,10 +104,12 @@ def find_nearest(
     else:
         order, ends = _group_by_cell(points, cells)
     groups = plain(cells.centres, np.float32), plain(cells.candidates, np.int32)
+    # Where cells have few rows, most of the work is in rounding their candidates.
+    pairs = cells.candidates.shape[1] * (len(points) + _ROWS_PER_ROUNDING * (len(cells.centres) - 1))
     spread(
         lambda *part: search_groups(points, order, ends.clip(*part), anchors, *groups, nearest, distances),
         len(points),
-        smallest=1 + _PAIRS_PER_THREAD // cells.candidates.shape[1],
+        smallest=1 + _PAIRS_PER_THREAD * len(points) // pairs,
     )
     return nearest, distances
 
