@@ -41,7 +41,7 @@ from hidegl_dask.passes import anchoring, projecting
 from hidegl_dask.passes.batches import Batches
 from hidegl_dask.passes.context import Pixels, project_in_context, sample_with_context
 from hidegl_dask.passes.solving import conjugate_gradients, restricted_solve
-from hidegl_dask.passes.tasks import constant, fetch, field, gathered, side_by_side, task
+from hidegl_dask.passes.tasks import constant, fetch, field, gathered, keep, side_by_side, task
 from hidegl_dask.passes.windows import map_axes
 from hidegl_dask.reading import Features, Labels, RowIndex
 from hidegl_dask.storage.row_index import keep_ids
@@ -49,16 +49,20 @@ from hidegl_dask.storage.row_index import keep_ids
 Infer = Callable[[RowCache, Delayed, np.ndarray], Delayed]
 """A method's own step: the `Inference` for some `LabelledRows` of these classes."""
 
+_SMALL_INPUT_BYTES = 2**27
+
 
 def build_graph(features: Features, origin: Origin, settings: GraphSettings, stage: Stage) -> State:
     """The half that never sees a label: the anchors C, their tree G, the weights Z, and ZᵀZ."""
-    projection = stage("sampling", _sample, features, settings)
-    points = stage("projecting", project, features, projection)
+    sampled, features = _two_reads(features)
+    projection = stage("sampling", _sample, sampled, settings)
+    points, index = stage("projecting", project, features, projection), features.index
+    del sampled, features
     seeds = stage("seeding anchors", anchoring.seed, points, projection, settings)
     anchor_tree = stage("refining anchors", anchoring.refine, points, seeds, settings)
     placements = stage("placing rows", anchoring.place(points, anchor_tree).kept)
     del points  # They take more room than all that follows.
-    return stage("linking anchors", _link, origin, features.index, projection, anchor_tree, placements)
+    return stage("linking anchors", _link, origin, index, projection, anchor_tree, placements)
 
 
 def solve(cache: RowCache, labels: Labels, infer: Infer, examples: PlacedExamples | None = None) -> Solution:
@@ -135,6 +139,16 @@ def labelled_rows(
 def _pixels(features: Features) -> Pixels | None:
     axes = map_axes(features.index.dims)
     return axes and Pixels(features.blocks, features.index.sizes, features.index.tiles, axes)
+
+
+def _two_reads(features: Features) -> tuple[Features, Features]:
+    """The features for the sample, and for the projection. Small ones are held, and so read only once."""
+    if len(features.index.sizes) * features.task_bytes <= _SMALL_INPUT_BYTES:
+        held = replace(features, make_blocks=lambda: keep(features.blocks))
+        return held, held
+    # A copy makes its own tasks. A scheduler would run those that it knows from the sample first, and
+    # each block would wait in memory for the rest of its batch.
+    return replace(features), features
 
 
 def _sample(features: Features, settings: GraphSettings) -> Delayed:

@@ -10,7 +10,7 @@ from dask.delayed import Delayed
 
 from hidegl_dask.maths.numerics.rows import PerRow
 from hidegl_dask.passes.partition import USUAL_BLOCK_ROWS, spans
-from hidegl_dask.passes.tasks import keep_for_tasks, task, total
+from hidegl_dask.passes.tasks import in_turn, keep_for_tasks, task, total
 
 BATCH_BYTES = 48 * 2**20
 _MOST_ROWS = 262_144
@@ -38,7 +38,7 @@ class Batches:
 
     def sum(self, function: Callable, *shared: Any) -> Delayed:
         """One pass: the sum of `function(batch, *shared)`."""
-        return total(self.map(function, *shared).parts)
+        return total([in_turn(function, part, *shared) for part in self.parts])
 
     def kept(self) -> "Batches":
         return Batches(keep_for_tasks(self.parts), self.sizes, is_kept=True)

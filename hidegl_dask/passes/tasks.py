@@ -53,6 +53,16 @@ def sealed(name: str, function: Callable, *args: Any) -> Delayed:
     return task(_Opaque(name, partial(function, *hidden)), *args[len(hidden) :])
 
 
+def in_turn(function: Callable, *args: Any) -> Delayed:
+    """`task`, for the parts of a sum, which would otherwise pile up on the worker that is ahead.
+
+    A scheduler deals out all tasks at once, but for those with no input. So each waits for such a one.
+    """
+    if current_client() is None:
+        return task(function, *args)
+    return task(_Opaque(function.__name__, partial(_after, function)), task(_turn), *args)
+
+
 def constant(value: Any) -> Delayed:
     """A value from the driver. It travels in the graph: scattered data would be lost with its worker."""
     return sealed("load", identity, value)
@@ -203,6 +213,8 @@ class _Opaque:
 def _run(function: Callable, whole_worker: bool, *args: Any) -> Any:
     if _worker() is not None:
         guard_profiler()
+    if whole_worker and _worker():  # A pass has just ended.
+        release_free_memory()
     with using_threads(local_threads() if whole_worker else 1):
         result = function(*(arg.read() if isinstance(arg, SharedFile) else arg for arg in args))
     _make_measurable(type(result))
@@ -246,6 +258,14 @@ def _size_of_fields(record: Any) -> int:
     return sum(
         _size_of_fields(value) if is_dataclass(value) else sizeof(value) for value in vars(record).values()
     )
+
+
+def _turn() -> None:
+    pass
+
+
+def _after(function: Callable, _turn: None, *args: Any) -> Any:
+    return function(*args)
 
 
 def _add(*parts: Any) -> Any:

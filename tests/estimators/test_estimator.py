@@ -16,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from hidegl_dask import HiDeGL, InputError, load
+from hidegl_dask.estimators import pipeline
 from hidegl_dask.passes import memory, spilling
 from hidegl_dask.progress import watch
 
@@ -60,16 +61,18 @@ def test_results_take_the_form_of_the_input(tmp_path):
         assert model.label_distributions_.shape == (40, 2)
 
 
-def test_features_are_read_twice_and_never_again(digits):
+@pytest.mark.parametrize(("small_bytes", "times"), [(0, 2), (pipeline._SMALL_INPUT_BYTES, 1)])
+def test_features_are_read_twice_or_if_small_once_and_never_again(digits, monkeypatch, small_bytes, times):
+    monkeypatch.setattr(pipeline, "_SMALL_INPUT_BYTES", small_bytes)
     X, y, truth = digits
     reads = []
     model = HiDeGL().fit(counted(X, 300, reads), y)
-    assert sum(reads) == 2 * len(X)
+    assert sum(reads) == times * len(X)
     model.relabel(truth).transduction_.compute()
     lazy = model.predict(counted(X, 300, reads))
-    assert sum(reads) == 2 * len(X)
+    assert sum(reads) == times * len(X)
     lazy.compute()
-    assert sum(reads) == 3 * len(X)
+    assert sum(reads) == (times + 1) * len(X)
 
 
 def test_the_graph_never_sees_the_labels(digits):

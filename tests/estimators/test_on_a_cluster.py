@@ -6,10 +6,11 @@ import pytest
 import xarray as xr
 import zarr
 from dask.sizeof import sizeof
-from distributed import Client
+from distributed import Client, get_task_stream
 from samples import overlapping
 
 from hidegl_dask import ClusterError, HiDeGL, InputError, load
+from hidegl_dask.estimators import pipeline
 from hidegl_dask.maths.features.projection import Points
 from hidegl_dask.passes.tasks import fetch, task
 
@@ -34,6 +35,16 @@ def test_workers_give_the_same_result_as_threads(request, tmp_path, settings):
     loaded.write(tmp_path / "out.zarr")
     np.testing.assert_array_equal(xr.open_zarr(tmp_path / "out.zarr")["label"], second.argmax(axis=1))
     np.testing.assert_array_equal(local.transduction_, second.argmax(axis=1))
+
+
+def test_sampled_blocks_are_not_read_ahead_of_the_rest_of_their_batches(cluster, monkeypatch, tmp_path):
+    """A scheduler keeps the priority of a task that it knows, so the second read needs new tasks."""
+    monkeypatch.setattr(pipeline, "_SMALL_INPUT_BYTES", 0)
+    np.save(tmp_path / "x.npy", overlapping()[0])
+    with get_task_stream() as stream:
+        HiDeGL().fit(tmp_path / "x.npy")
+    reads = [done["key"] for done in stream.data if str(done["key"]).startswith("read-")]
+    assert len(set(reads)) == len(reads) == 2
 
 
 def test_an_error_on_a_worker_reaches_the_user(cluster):
