@@ -207,3 +207,15 @@ def test_a_large_class_that_is_given_keeps_the_small_ones_around_it():
     noise = np.random.default_rng(0).normal(0, 2.5, (4 * np.sum(y == 3), 64))
     X, y = np.vstack([X[kept], np.tile(X[y == 3], (4, 1)) + noise]), np.r_[y[kept], np.full(len(noise), 3)]
     assert mean_accuracy(X, y, per_class=1, draws=6, class_prior=np.bincount(y) / len(y)) > 90
+
+
+def test_a_stray_label_is_seldom_taken_for_the_large_class():
+    X, y = load_digits(return_X_y=True)
+    kept = (y == 5) | (np.arange(len(y)) % 17 == 0)
+    assert mean_accuracy(X[kept], y[kept], per_class=1, draws=12) > 82
+
+
+def test_a_tiny_class_does_not_cost_the_others_their_gaps():
+    X, y = load_digits(return_X_y=True)
+    kept = (y != 3) | (np.cumsum(y == 3) <= 4)
+    assert mean_accuracy(X[kept], y[kept], per_class=4, draws=2) > 94

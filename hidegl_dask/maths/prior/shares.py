@@ -1,7 +1,6 @@
 """How large the classes are."""
 
 import numpy as np
-from scipy.special import betaincinv
 
 from hidegl_dask.maths.anchoring.labelled import LabelledRows
 from hidegl_dask.maths.numerics.search import divide, find_nearest, squared_lengths
@@ -13,11 +12,14 @@ REGION_NOISE = 0.35
 """The variance of the logarithm of a region's size among equal classes, at one label per class."""
 FALSE_ALARM = 0.2
 """The level of the test for a class that holds most of the rows."""
+LEAD = 1.0
+"""A class needs no such test if its `_prominence` is this far above the median class's."""
 
 _MOST_LABELS = 3000
 _FEWEST_OTHERS = 3
-_SUSPECTS = 3
-_FILLING = 20
+_FILLING = 50
+_FAINT_REACH = 0.1
+_LEAST_BOUND = 0.3
 _LEAST_SHIFT = 1 / 30
 
 
@@ -33,7 +35,7 @@ def read_shares(
     shares[present] = _shrunken(regions[present], field.counts[present])
     if (background := field.background) and background.share:
         return Shares(_raised(shares, background.code, min(background.share, 0.99)), are_sure=True), None
-    if field.cloud.noisiness < 1 and (majority := _majority(field, labelled, regions)):
+    if field.cloud.noisiness < 1 and (majority := _majority(field, labelled)):
         return Shares(shares), Shares(_raised(shares, *majority), are_sure=True)
     if central := _central(field, labelled):
         return Shares(_raised(shares, *central), are_sure=True), None
@@ -82,30 +84,54 @@ def _shrunken(regions: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return shares / shares.sum()
 
 
-def _majority(field: Field, labelled: LabelledRows, regions: np.ndarray) -> tuple[int, float] | None:
+def _majority(field: Field, labelled: LabelledRows) -> tuple[int, float] | None:
     """A class that reaches most of the rows before it reaches the other classes' labels, and its share.
 
     Among equal classes those labels would be spread over the rows, so that their ranks were Beta distributed.
     """
     n_classes, weights = labelled.n_classes, field.weights
-    firsts = np.unique(labelled.clumps, return_index=True)[1]
-    anchors, codes = labelled.nearest[firsts], labelled.codes[firsts]
-    suspects = np.argsort(-regions, kind="stable")[:_SUSPECTS]
-    columns, is_other = field.columns.of_class[suspects], codes[:, None] != suspects
-    passed = _passed(field.reach[:, columns] * (field.columns.classes[:, columns] == suspects), weights)
-    # A stray label beside the large class reaches it as well, but meets other labels sooner.
-    best = np.argmax((passed[anchors] * is_other).sum(axis=0) / np.maximum(is_other.sum(axis=0), 1))
-    if is_other[:, best].sum() < _FEWEST_OTHERS:
+    labelled = labelled[np.unique(labelled.clumps, return_index=True)[1]]
+    prominence = _prominence(field, labelled)
+    suspect = int(prominence.argmax())
+    anchors, column = labelled.nearest[labelled.codes != suspect], field.columns.of_class[suspect]
+    if len(anchors) < _FEWEST_OTHERS:
         return None
 
     # The nearer rows, smoothed, fill the group that the class lies in.
-    group = smooth(field.cloud.diffusion_map.walk, (passed[:, [best]] < 0.5).astype(np.float32), _FILLING)
-    others = np.sort(_passed(group, weights)[anchors[is_other[:, best]], 0])
+    passed = _passed(field.reach[:, column] * (field.columns.classes[:, column] == suspect), weights)
+    group = smooth(field.cloud.diffusion_map.walk, (passed[:, None] < 0.5).astype(np.float32), _FILLING)
+    others = np.sort(_passed(group[:, 0], weights)[anchors])
     ranks = np.arange(1, len(others) // 3 + 2)
+    if others[ranks[-1] - 1] <= 0.5:
+        return None
+    from scipy.special import betaincinv  # Slow to import, and seldom needed.
+
     by_chance = betaincinv(ranks, len(others) + 1 - ranks, [[1 - FALSE_ALARM / n_classes], [0.5]])
     bounds, estimates = (others[ranks - 1] - by_chance) / (1 - by_chance)
     share = float(estimates[bounds.argmax()])
-    return (int(suspects[best]), share) if bounds.max() > 1 / n_classes and share > 0.5 else None
+    leads = prominence[suspect] - np.median(prominence[field.counts > 0]) > LEAD
+    return (suspect, share) if share > 0.5 and (leads or bounds.max() > _LEAST_BOUND) else None
+
+
+def _prominence(field: Field, labelled: LabelledRows) -> np.ndarray:
+    """High for a class whose reach is even, wins many rows, and is faint at the other classes' labels.
+
+    A stray label beside a large class can win as many rows, but its reach piles up in its own small class
+    and runs on to the others. A label near the centre is discounted: it is a hub, whatever its class.
+    """
+    columns, cloud, weights, codes = field.columns, field.cloud, field.weights, labelled.codes
+    counts, rows = np.bincount(codes, minlength=labelled.n_classes), columns[labelled.nearest]
+    entropy = -columns.totals(field.reach * np.log(field.reach), weights)
+    won = np.bincount(columns.best(field.reach), weights, len(counts))
+
+    at_labels = np.log1p(multiply(labelled.weights, field.reach) / _FAINT_REACH)
+    at_others = rows.totals(at_labels * (rows.classes != codes[:, None]), np.ones(len(codes), np.float32))
+    at_others /= np.maximum(len(codes) - counts, 1)
+
+    radii = squared_lengths(cloud.graph.anchors - weights @ cloud.graph.anchors) + 1e-30
+    inward = -np.log(np.clip(radii[labelled.nearest] / (weights @ radii), 0.1, 1))
+    hubness = 2 * cloud.noisiness**0.5 * np.bincount(codes, inward, len(counts)) / np.maximum(counts, 1)
+    return np.where(counts > 0, entropy + np.log(won + 1e-3) / 6 - at_others - hubness, -np.inf)
 
 
 def _central(field: Field, labelled: LabelledRows) -> tuple[int, float] | None:
@@ -127,7 +153,7 @@ def _central(field: Field, labelled: LabelledRows) -> tuple[int, float] | None:
 
 
 def _passed(closeness: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each anchor and column, the share of the rows that are closer."""
-    order, passed = np.argsort(-closeness.T, axis=1), np.empty(closeness.T.shape, np.float32)
-    np.put_along_axis(passed, order, weights[order].cumsum(axis=1) - weights[order], axis=1)
-    return passed.T
+    """For each anchor, the share of the rows that are closer."""
+    order, passed = np.argsort(-closeness), np.empty(len(closeness), np.float32)
+    passed[order] = weights[order].cumsum() - weights[order]
+    return passed

@@ -14,8 +14,8 @@ GAPLESS = 0.03
 
 @dataclass(frozen=True)
 class Borders:
-    leakage: float
-    """The normalised cut: the mean share of a class's links that leave it."""
+    by_class: np.ndarray
+    """The share of each class's links that leave it."""
     cut: float
     """The share of all links that cross a border."""
 
@@ -27,11 +27,19 @@ class Borders:
         crossing = np.flatnonzero(own != classes[links.indices])
         leaving = np.bincount(own[crossing], links.data[crossing], len(present)) + 1e-9
         volumes = np.bincount(classes, np.maximum(graph.mass - links.diagonal(), 0), len(present)) + 1e-9
-        return cls(float(np.mean(leaving / volumes, where=present)), float(leaving.sum() / volumes.sum()))
+        return cls((leaving / volumes)[present], float(leaving.sum() / volumes.sum()))
+
+    @property
+    def leakage(self) -> float:
+        """The normalised cut."""
+        return float(self.by_class.mean())
 
     def gain_over(self, others: "Borders", dimension: float) -> float:
         """Near 1 if these run through gaps that the `others` miss. 0 if they are no better, or find none."""
-        return max(1 - self.leakage / (others.leakage + 1e-9) - self.leakage / (GAPLESS * dimension), 0)
+        # A tiny class leaks much when it is kept to its size, which must not hide what most classes gain.
+        of_most = np.quantile(self.by_class / others.by_class, 0.5, method="higher")
+        ratio = min(self.leakage / others.leakage, float(of_most))
+        return max(1 - ratio - self.leakage / (GAPLESS * dimension), 0)
 
 
 @dataclass(frozen=True)
