@@ -60,7 +60,7 @@ def test_smoothing_follows_powers_of_the_walk(problem, products):
 def test_blurring_nears_its_fixed_point(problem):
     points, blur = problem.graph.anchors, diffusion.BLUR
     exact = np.linalg.solve(np.eye(300) - blur * problem.walk, (1 - blur) * points)
-    error = diffusion.blur(problem.diffusion_map.walk, points) - exact
+    error = diffusion.blur(problem.diffusion_map.walk, points, blur, steps=3) - exact
     assert np.linalg.norm(error) < blur**3 * np.linalg.norm(points - exact)
 
 
@@ -81,6 +81,13 @@ def test_leakage_is_the_normalised_cut(problem):
     borders = Borders.of(problem.graph, problem.truth[:300], np.ones(3, bool))
     assert borders.leakage == pytest.approx(exact, abs=1e-5)
     assert borders.cut == pytest.approx(1 - between.trace() / between.sum(), abs=1e-5)
+
+
+def test_borders_gain_if_most_classes_leak_less_but_not_if_one_class_was_crushed():
+    loose = Borders(np.full(5, 0.04), cut=0.04)
+    tighter, crushed = (Borders(np.r_[np.full(4, each), 0.3], cut=0.02) for each in (0.02, 0.04))
+    assert tighter.gain_over(loose, dimension=1e9) == pytest.approx(0.5)
+    assert crushed.gain_over(loose, dimension=1e9) == 0
 
 
 def test_balancing_runs_from_plain_softmax_to_the_given_shares():

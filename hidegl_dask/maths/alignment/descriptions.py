@@ -19,7 +19,7 @@ from hidegl_dask.maths.anchoring.graph import Graph
 from hidegl_dask.maths.numerics.directions import class_sums, unit_rows
 from hidegl_dask.maths.numerics.rows import thinned
 from hidegl_dask.maths.numerics.search import squared_lengths
-from hidegl_dask.maths.numerics.sparse import multiply
+from hidegl_dask.maths.prior.diffusion import blur
 
 DAMPING = 0.9
 """Of the walk that averages each anchor with its neighbours."""
@@ -75,7 +75,7 @@ def ground_descriptions(
     mass = graph.mass[some].astype(np.float32)
     means = class_sums(np.c_[examples.coordinates, pulls], examples.codes, n_classes)[described]
     means /= np.bincount(examples.codes)[described, None]
-    nearness = _averaged(graph.anchors, walk)[some] @ means[:, :-1].T + means[:, -1]
+    nearness = blur(walk, graph.anchors, DAMPING, _STEPS)[some] @ means[:, :-1].T + means[:, -1]
     sizes, leanings = np.ones(n_classes, np.float32), np.zeros((len(mass), n_classes), np.float32)
     sizes[described], leanings[:, described] = _expected(nearness, mass)
     is_absent = (sizes < ABSENT) & (n_labels == 0)
@@ -89,7 +89,7 @@ def ground_descriptions(
     worth = MEMBERS_WORTH / (1 + n_labels)
     if not len(wanting := described[worth[described] > 0.5]):
         return grounded
-    averaged = unit_rows(_averaged(unit_rows(offsets), walk))[some]
+    averaged = unit_rows(blur(walk, unit_rows(offsets), DAMPING, _STEPS))[some]
     members, codes = _sure_members(_cluster(averaged, mass, names, known, sizes, leanings), wanting, sizes)
     standing_in = LabelledPoints.of(graph.anchors[some][members], codes)
     strength = (worth / MEMBERS)[codes].astype(np.float32)
@@ -174,10 +174,3 @@ def _sure_members(
         chosen.append(rng.permutation(surer)[: round(MEMBERS * sizes[code])])
     members = np.concatenate(chosen)
     return members, owner[members]
-
-
-def _averaged(values: np.ndarray, walk: csr_array) -> np.ndarray:
-    averaged = values
-    for _ in range(_STEPS):
-        averaged = DAMPING * multiply(walk, averaged) + (1 - DAMPING) * values
-    return averaged

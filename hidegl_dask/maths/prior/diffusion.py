@@ -16,11 +16,11 @@ def class_rate(diffusion_map: DiffusionMap, n_classes: int) -> float:
     return float(np.clip(diffusion_map.rates[known] * n_classes / max(known, 1), 1e-5, 0.3))
 
 
-def blur(walk: csr_array, points: np.ndarray) -> np.ndarray:
-    """Roughly the X with X = (1 - BLUR) · points + BLUR · walk · X."""
-    step, blurred = walk * np.float32(BLUR), points
-    for _ in range(3):
-        blurred = multiply(step, blurred, (1 - BLUR, points))
+def blur(walk: csr_array, points: np.ndarray, damping: float, steps: int) -> np.ndarray:
+    """Steps towards the X with X = (1 - damping) · points + damping · walk · X."""
+    step, blurred = walk * np.float32(damping), points
+    for _ in range(steps):
+        blurred = multiply(step, blurred, (1 - damping, points))
     return blurred
 
 

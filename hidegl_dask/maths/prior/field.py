@@ -69,7 +69,8 @@ class Cloud:
 
     @classmethod
     def of(cls, graph: Graph, diffusion_map: DiffusionMap) -> "Cloud":
-        blurred = diffusion.blur(diffusion_map.walk, graph.anchors - diffusion_map.weights @ graph.anchors)
+        centred = graph.anchors - diffusion_map.weights @ graph.anchors
+        blurred = diffusion.blur(diffusion_map.walk, centred, diffusion.BLUR, steps=3)
         dimension = max(effective_dimension(thinned(graph.anchors, 512)), 1)
         return cls(graph, diffusion_map, blurred, unit_rows(blurred), dimension)
 
