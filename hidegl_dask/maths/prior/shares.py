@@ -19,6 +19,7 @@ _MOST_LABELS = 3000
 _FEWEST_OTHERS = 3
 _FILLING = 50
 _FAINT_REACH = 0.1
+_LEAST_PASSED = 0.55
 _LEAST_BOUND = 0.3
 _LEAST_SHIFT = 1 / 30
 
@@ -97,19 +98,19 @@ def _majority(field: Field, labelled: LabelledRows) -> tuple[int, float] | None:
     if len(anchors) < _FEWEST_OTHERS:
         return None
 
-    # The nearer rows, smoothed, fill the group that the class lies in.
     passed = _passed(field.reach[:, column] * (field.columns.classes[:, column] == suspect), weights)
-    group = smooth(field.cloud.diffusion_map.walk, (passed[:, None] < 0.5).astype(np.float32), _FILLING)
-    others = np.sort(_passed(group[:, 0], weights)[anchors])
-    ranks = np.arange(1, len(others) // 3 + 2)
-    if others[ranks[-1] - 1] <= 0.5:
+    leads = prominence[suspect] - np.median(prominence[field.counts > 0]) > LEAD
+    if not leads and np.quantile(passed[anchors], 1 / 3) < _LEAST_PASSED:
         return None
     from scipy.special import betaincinv  # Slow to import, and seldom needed.
 
+    # The nearer rows, smoothed, fill the group that the class lies in.
+    group = smooth(field.cloud.diffusion_map.walk, (passed[:, None] < 0.5).astype(np.float32), _FILLING)
+    others = np.sort(_passed(group[:, 0], weights)[anchors])
+    ranks = np.arange(1, len(others) // 3 + 2)
     by_chance = betaincinv(ranks, len(others) + 1 - ranks, [[1 - FALSE_ALARM / n_classes], [0.5]])
     bounds, estimates = (others[ranks - 1] - by_chance) / (1 - by_chance)
     share = float(estimates[bounds.argmax()])
-    leads = prominence[suspect] - np.median(prominence[field.counts > 0]) > LEAD
     return (suspect, share) if share > 0.5 and (leads or bounds.max() > _LEAST_BOUND) else None
 
 
