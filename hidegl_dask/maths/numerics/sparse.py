@@ -13,7 +13,7 @@ from hidegl_dask.maths.numerics.threads import spread
 
 Matrix: TypeAlias = csr_array | np.ndarray
 
-_PRODUCTS_PER_THREAD = 1_000_000
+_PRODUCTS_PER_THREAD = 2_000_000
 _CACHED_BYTES = 2**23
 
 
