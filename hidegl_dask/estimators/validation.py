@@ -79,7 +79,7 @@ def cross_validate(state: State, infer: Infer) -> Evaluation:
         notes += _bias(own.known.rows, state.history.suggested)
     else:
         novel = tally.novel - tally.novel_labels
-        expected = expected_accuracy(tally.doubt / max(n_free - novel, 1), novel / n_free, len(sample.strata))
+        expected = expected_accuracy(tally.doubt / max(n_free - novel, 1), novel / n_free, Score(*scored))
     gain = gain_from_doubling(_change_by_halving(state, own, infer), float(expected.value))
     return Evaluation(*scored, baselines, _HELD_OUT, tuple(notes), sizes, expected, gain)
 

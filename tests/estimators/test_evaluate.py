@@ -173,3 +173,10 @@ def test_the_loop_is_the_same_on_a_cluster(model, request):
 def test_an_accent_may_be_composed_or_not():
     model = HiDeGL().fit([[0.0], [0.1], [5.0], [5.1]], {0: "caf\u00e9", 2: "tea"})
     assert model.evaluate({1: "cafe\u0301"}).accuracy == 1
+
+
+def test_the_interval_of_a_faultless_result_reaches_one():
+    rows, classes = make_blobs(900, n_features=8, centers=3, cluster_std=1.5, random_state=1)
+    model = HiDeGL().fit(rows, hide(classes, draw(classes, 10, 0)))
+    assert (model.transduction_ == classes).all()
+    assert model.evaluate().interval[1] == pytest.approx(1, abs=1e-9)

@@ -20,6 +20,7 @@ from hidegl_dask.maths.numerics.search import divide, find_nearest
 from hidegl_dask.maths.numerics.sparse import from_rows, multiply
 from hidegl_dask.maths.prior import ODDS_PER_SHARE, DiffusionMap, Prior, estimate_prior
 from hidegl_dask.maths.trust.calibration import Calibration, calibrate, confidence, root
+from hidegl_dask.maths.trust.scoring import Score
 from hidegl_dask.maths.trust.survey import Estimate, wilson
 
 _SAMPLE_ROWS = 2000
@@ -88,13 +89,16 @@ def assess(result: Result, scores: Scores, sample: Placement) -> Calibration:
     return calibrate(odds, labelled.n_classes, accuracy, trust, anchor_tree.settings.exact)
 
 
-def expected_accuracy(doubt: float, novel: float, n_held_out: int) -> Estimate:
+def expected_accuracy(doubt: float, novel: float, held_out: Score) -> Estimate:
     """From the mean of 1 - confidence over the rows that are not novel, and the share that are.
 
-    Novel rows may be a class that was missed, or a corner of a known one. The interval allows for both.
+    Novel rows may be a class that was missed, or a corner of a known one. The interval allows for both. Since
+    no confidence is quite 1, it also reaches as high as the held-out labels allow.
     """
-    usual = wilson(np.array(1 - doubt), np.array(1 / (1 / n_held_out + 1 / _BEST_PRECISION)))
-    return Estimate(usual.value * (1 - _MISSED_CLASS * novel), usual.low * (1 - novel), usual.high)
+    size = 1 / (1 / len(held_out.sample.strata) + 1 / _BEST_PRECISION)
+    usual = wilson(np.array(1 - doubt), np.array(size))
+    high = np.maximum(usual.high, held_out.estimate.high)
+    return Estimate(usual.value * (1 - _MISSED_CLASS * novel), usual.low * (1 - novel), high)
 
 
 def _guessed_odds(prior: Prior, anchor_tree: AnchorTree, sample: Placement) -> np.ndarray:
