@@ -18,9 +18,12 @@ _SWEEPS = 10
 
 
 def expected_weights(is_stiff: bool, gain: float, per_class: float) -> np.ndarray:
-    """Before any label is held out. A stiff field decides alone, and a supple one counts by its `gain`."""
+    """Before any label is held out. A supple field counts by its `gain` on the planes.
+
+    A stiff one decides alone, but for what it fails to gain where few labels hold it in place.
+    """
     if is_stiff:
-        return np.array([1 / STIFFNESS, 0, 0])
+        return np.array([1 / STIFFNESS, (1 - gain) / per_class, 0])
     return np.array([gain, 1, BUMPS_WEIGHT * (1 - 1 / per_class)])
 
 

@@ -111,7 +111,8 @@ def _majority(field: Field, labelled: LabelledRows) -> tuple[int, float] | None:
     by_chance = betaincinv(ranks, len(others) + 1 - ranks, [[1 - FALSE_ALARM / n_classes], [0.5]])
     bounds, estimates = (others[ranks - 1] - by_chance) / (1 - by_chance)
     share = float(estimates[bounds.argmax()])
-    return (suspect, share) if share > 0.5 and (leads or bounds.max() > _LEAST_BOUND) else None
+    is_sure = leads or bounds.max() > max(_LEAST_BOUND, 1 / n_classes)
+    return (suspect, share) if is_sure and share > 0.5 else None
 
 
 def _prominence(field: Field, labelled: LabelledRows) -> np.ndarray:
