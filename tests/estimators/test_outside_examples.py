@@ -105,6 +105,17 @@ def test_a_reference_gives_the_shared_types_and_leaves_the_others_apart(transfer
     assert "15 of the model's 300 are missing" in summary and "the examples of acinar" in summary
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_types_that_differ_little_beside_the_noise_all_survive_a_transfer(seed):
+    rng, kinds = np.random.default_rng(seed), np.tile([0, 0, 0, 1, 1, 2], 200)
+    rates = rng.lognormal(-1.5, 1, 1500) * rng.lognormal(0, [[0.15], [0.15], [0.4]], (3, 1500))
+    cells = np.log1p(rng.poisson(rates[kinds] * rng.lognormal(0, 0.3, (1200, 1))))
+    model = HiDeGL().fit(cells[:600], examples=(cells[600:], TYPES[kinds[600:]]))
+    right = model.transduction_ == TYPES[kinds[:600]]
+    assert min(right[kinds[:600] == kind].mean() for kind in range(3)) > 0.8
+    assert model.confidence_.mean() < right.mean() + 0.05
+
+
 def test_a_doublet_of_the_reference_does_not_hide_a_new_type():
     doublets = study([0, 0, 0, 0, 2], 1)[:, REFERENCE.var_names].copy()
     doublets.obs = pd.DataFrame({"type": "alpha"}, ["doublet-1", "doublet-2"])

@@ -1,7 +1,8 @@
 """A labelled reference, shifted onto the rows.
 
 Only mutual neighbours pull: an example, and an anchor near it whose own nearest example has the same class.
-So a class that one side lacks pulls on nothing, and is not merged with another.
+So a class that one side lacks pulls on nothing. No class moves alone: in noisy rows the nearest anchors are
+the most central ones, and would draw similar classes onto each other.
 """
 
 from dataclasses import dataclass, replace
@@ -16,10 +17,12 @@ from hidegl_dask.maths.numerics.rows import thinned
 from hidegl_dask.maths.numerics.search import find_nearest, squared_distances, squared_lengths
 
 NEIGHBOURS = 8
-STRAY = 0.8
-"""A class is absent from the rows if it must move alone by this share of the way to the next class."""
-LEAST_AGREEMENT = 0.25
-"""It is absent, too, if a smaller share of the anchors around its examples are mutual neighbours."""
+LEAST_AGREEMENT = 0.3
+"""A class may be absent from the rows if a smaller share of the anchors around its examples are mutual."""
+LEAST_CLAIM = 0.25
+"""It is, if its share of the rows, by nearest mean, is also under this part of its share of the examples."""
+DRIFT = 0.1
+"""Noise alone moves the examples by a squared length of up to this share of the anchors' spacing."""
 LONE = 0.07
 """An example is lone where examples are this sparse among the rows, beside the rest of its class."""
 CROWD = 3
@@ -27,8 +30,7 @@ CROWD = 3
 ENOUGH_EXAMPLES = 5
 """A class with fewer has a mean that is mostly noise."""
 
-_SHARED_STEPS = 6
-_OWN_STEPS = 3
+_STEPS = 6
 _SAMPLE = 2048
 _LEAST_STRENGTH = 0.1
 
@@ -47,7 +49,7 @@ class _Match:
 def shift_reference(
     examples: LabelledPoints, residuals: np.ndarray, graph: Graph, walk: csr_array
 ) -> LabelledPoints:
-    """The examples that have a counterpart among the anchors, after a shared shift and one for each class.
+    """The examples of the classes that occur among the rows, all moved by one shift.
 
     `residuals` stand for what the projection discards, which is often all that sets an absent class apart.
     """
@@ -58,17 +60,13 @@ def shift_reference(
     gaps = _gaps(np.c_[means, hidden], graph)
     heights = (squared_lengths(hidden - np.median(hidden, axis=0)) - noise).clip(0) * (sizes > 1)
 
-    shift = _shared_shift(points, codes, heights, gaps, graph)
-    own = np.zeros(means.shape, np.float32)
-    for _ in range(_OWN_STEPS):
-        match = _match(points + shift + own[codes], codes, heights, graph.anchors)
-        own += match.moves * (sizes / (sizes + ENOUGH_EXAMPLES))[:, None]
-
-    points = points + shift + own[codes]
+    shift = _batch_effect(points, codes, heights, gaps, graph)
+    points = points + shift
     match = _match(points, codes, heights, graph.anchors)
-    absent = squared_lengths(own + match.moves) + heights > STRAY**2 * gaps
-    absent |= np.bincount(codes, match.agreement) < LEAST_AGREEMENT * sizes
-    kept = (sizes < ENOUGH_EXAMPLES)[codes] | (~absent[codes] & (match.agreement >= 0.5))
+    # Either sign alone would drop a class that overlaps its neighbour, or one that is rare among the rows.
+    absent = np.bincount(codes, match.agreement) < LEAST_AGREEMENT * sizes
+    absent &= _claims(means + shift, heights, graph) < LEAST_CLAIM * sizes / len(codes)
+    kept = ((sizes < ENOUGH_EXAMPLES) | ~absent)[codes]
     lone = _are_lone(match.nearest, codes, graph, walk)
     # Examples crowd onto the most central anchors, so several that share one say no more than one does.
     places = match.nearest.astype(np.int64) * count + codes
@@ -106,7 +104,7 @@ def _are_spread_over(labels: np.ndarray, examples: np.ndarray) -> bool:
     return bool(gap @ gap < 3 * labels.var(axis=0, ddof=1).sum() * (1 / len(labels) + 1 / len(examples)))
 
 
-def _shared_shift(
+def _batch_effect(
     points: np.ndarray, codes: np.ndarray, heights: np.ndarray, gaps: np.ndarray, graph: Graph
 ) -> np.ndarray:
     """Start where the examples are, and again with the two means together, in case the shift is large."""
@@ -114,7 +112,7 @@ def _shared_shift(
     anchors, spacing = (thinned(each, 2 * _SAMPLE) for each in (graph.anchors, graph.anchor_tree.spacing))
 
     def settle(shift: np.ndarray) -> tuple[np.ndarray, float]:
-        for _ in range(_SHARED_STEPS):
+        for _ in range(_STEPS):
             match = _match(points + shift, codes, heights, anchors)
             # A class that would have to move far, beside the gap to its neighbour, has little say.
             say = np.bincount(codes, match.agreement, len(sizes)) / np.sqrt(sizes) + 1e-9
@@ -124,20 +122,30 @@ def _shared_shift(
 
     near, near_cost = settle(np.zeros(points.shape[1]))
     far, far_cost = settle(graph.mass @ graph.anchors / graph.mass.sum() - points.mean(axis=0))
-    return far if far_cost < 0.9 * near_cost else near
+    shift = far if far_cost < 0.9 * near_cost else near
+    return shift * max(1 - DRIFT * np.median(spacing) / (shift @ shift + 1e-30), 0)
 
 
 def _match(points: np.ndarray, codes: np.ndarray, heights: np.ndarray, anchors: np.ndarray) -> _Match:
     """`heights` are the classes' squared distances from the space that the anchors span."""
     around, distances = find_nearest(points, anchors, NEIGHBOURS)
     reached, places = np.unique(around, return_inverse=True)
-    level = np.c_[anchors[reached], np.zeros(len(reached))]
-    back = find_nearest(level, np.c_[points, np.sqrt(heights[codes])], 1)[0][:, 0]
+    back = _nearest_above(anchors[reached], points, heights[codes])
     mutual = codes[back][places] == codes[:, None]
     pairs = mutual.sum(axis=1)
     steps = np.einsum("ms,msr->mr", mutual.astype(np.float32), anchors[around]) - pairs[:, None] * points
     moves = class_sums(steps, codes, len(heights)) / np.bincount(codes, pairs, len(heights)).clip(1)[:, None]
     return _Match(moves, mutual.mean(axis=1), around[:, 0], distances[:, 0])
+
+
+def _claims(means: np.ndarray, heights: np.ndarray, graph: Graph) -> np.ndarray:
+    """The share of the rows that is nearest to each class's mean."""
+    nearest = _nearest_above(graph.anchors, means, heights)
+    return np.bincount(nearest, graph.mass, len(means)) / graph.mass.sum()
+
+
+def _nearest_above(anchors: np.ndarray, points: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    return find_nearest(np.c_[anchors, np.zeros(len(anchors))], np.c_[points, np.sqrt(heights)], 1)[0][:, 0]
 
 
 def _are_lone(nearest: np.ndarray, codes: np.ndarray, graph: Graph, walk: csr_array) -> np.ndarray:
