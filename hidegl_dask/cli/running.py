@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import importlib.util
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -24,6 +26,7 @@ def running(cluster: Options) -> Iterator[Callable[[str], None]]:
     share_one_heap()
     with ExitStack() as stack:
         imported = stack.enter_context(_collecting_late())
+        _defer_numpys_tools()
         import dask.config
         import dask.threaded
 
@@ -60,6 +63,18 @@ def open_saved(path: str, needs_labels: bool = True) -> "Estimator":
     if needs_labels and not model.has_labels:
         raise InputError(f"{path} has a graph but no labels yet. Add some with hidegl label --model {path}.")
     return model
+
+
+def _defer_numpys_tools() -> None:
+    """SciPy imports all of NumPy's modules. These two are slow to load, and no command uses them."""
+    import numpy as np
+
+    for name in {"numpy.f2py", "numpy.testing"} - sys.modules.keys():
+        if (spec := importlib.util.find_spec(name)) and spec.loader:
+            spec.loader = importlib.util.LazyLoader(spec.loader)
+            sys.modules[name] = module = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+            setattr(np, name.partition(".")[2], module)
 
 
 @contextmanager
