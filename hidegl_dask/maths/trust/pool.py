@@ -28,7 +28,15 @@ def pool_of(placement: Placement, first_row: int, labelled: np.ndarray, size: in
 def _best(rows: np.ndarray, placement: Placement, size: int) -> Pool:
     """Each anchor's closest row, then each one's second closest, and so on until there are `size`."""
     anchors = placement.nearest[:, 0]
-    order = np.lexsort((placement.distance + placement.discarded, anchors))
-    rank = np.arange(len(order)) - np.searchsorted(anchors[order], anchors[order])
-    kept = np.sort(order[np.argsort(rank, kind="stable")[:size]])
+    # Floats that are not negative sort as their bits do.
+    order = _stable_order(np.add(placement.distance, placement.discarded, dtype=np.float32).view(np.int32))
+    order = order[_stable_order(anchors[order])]
+    sizes = np.bincount(anchors)
+    rank = np.arange(len(order)) - np.repeat(sizes.cumsum() - sizes, sizes)
+    kept = np.sort(order[_stable_order(rank)[:size]])
     return Pool(rows[kept], placement[kept], size)
+
+
+def _stable_order(keys: np.ndarray) -> np.ndarray:
+    """A stable argsort of 32-bit keys. NumPy sorts values several times as fast as it finds their order."""
+    return np.sort(keys.astype(np.int64) << 32 | np.arange(len(keys))) & 0xFFFFFFFF
