@@ -422,9 +422,8 @@ class Estimator(ABC):
         """Swap in changes worked out from `basis`, and keep what other threads have changed since."""
         with _swapping:
             if (state := self._fitted).structure is basis.structure:
-                self._state = replace(
-                    state, history=state.history | added if added else state.history, **changes
-                )
+                history = state.history | added if added else state.history
+                self._state = state.changed(history=history, **changes)
 
     def _method_for(self, state: State) -> pipeline.Infer:
         built = state.structure.graph.anchor_tree.settings

@@ -150,6 +150,13 @@ class State:
     """That of the saved model which it was loaded from."""
     _results: list[Results] = field(default_factory=list, init=False)
 
+    def changed(self, **changes: Any) -> "State":
+        """`replace`, which keeps the rows' results if they still hold."""
+        state = replace(self, **changes)
+        if state.solution is self.solution and state.cache is self.cache:
+            state._results.extend(self._results)
+        return state
+
     @property
     def solved(self) -> Solution:
         return self.solution or not_fitted("This model has a graph but no labels yet. Give some to relabel.")

@@ -83,6 +83,13 @@ def test_an_audit_of_every_row_gives_the_exact_figures(model):
     assert "from the audit" in str(result)
 
 
+def test_the_rows_are_classified_once_for_each_set_of_labels(model, tmp_path):
+    results = model._fitted.results
+    model.audit(20), model.suggest(5), model.save(tmp_path / "model.zarr")
+    assert model._fitted.results is results
+    assert model.relabel(y)._fitted.results is not results
+
+
 def test_an_audit_holds_after_relabelling_saving_and_loading(model, tmp_path):
     audits = [model.audit(150, random_state=seed) for seed in range(8)]
     model.save(tmp_path / "model.zarr")
