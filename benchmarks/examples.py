@@ -1,11 +1,12 @@
 """Accuracy from examples outside the collection: class names, and an annotated reference.
 
-python -m benchmarks.examples FOLDER [--only names|transfer] [--trials 3]
+python -m benchmarks.examples FOLDER [--only names|transfer|similar] [--trials 3]
 
-FOLDER holds two files. banking77.npz has `X`, `y` and `class_vectors`: PolyAI's questions to a bank
+FOLDER holds three files. banking77.npz has `X`, `y` and `class_vectors`: PolyAI's questions to a bank
 (Casanueva and others, 2020, CC BY 4.0) and their 77 classes' names, embedded with all-MiniLM-L6-v2.
 pancreas.npz has `X`, `y` and `batch`: log-normalised cells of Wang and others, 2016, and of Xin and
-others, 2016. The rivals in transfer need harmonypy.
+others, 2016. pbmc3k.npz has `X`, `y` and `classes`: log-normalised cells of 10x Genomics, with the types of
+Seurat's tutorial. The rivals in transfer need harmonypy.
 """
 
 import argparse
@@ -90,8 +91,29 @@ def transfer(folder, _trials):
         print_row(study, *right, *flagged)
 
 
+def similar(folder, trials):
+    """Half of the cells are the reference, with each gene scaled at random for a batch effect."""
+    with np.load(folder / "pbmc3k.npz") as arrays:
+        X, y = arrays["X"].astype("f4"), arrays["classes"][arrays["y"]]
+
+    def scores(cells, rng):
+        reference, query = np.array_split(rng.permutation(cells), 2)
+        examples = X[reference] * rng.lognormal(0, 0.3, X.shape[1]), y[reference]
+        model = HiDeGL(verbose=False).fit(X[query], examples=examples)
+        answers = LogisticRegression(max_iter=1000).fit(*examples).predict(X[query]), model.transduction_
+        return *(np.mean(answer == y[query]) for answer in answers), model.confidence_.mean()
+
+    print_header("Cells", "Logistic regression", "HiDeGL", "Its mean confidence")
+    for title, kept in {
+        "All nine types": y != "",
+        "Three types of T cell": np.char.endswith(y, " T"),
+    }.items():
+        found = [scores(np.flatnonzero(kept), np.random.default_rng(trial)) for trial in range(trials)]
+        print_row(title, *(100 * np.mean(found, axis=0)).tolist())
+
+
 if __name__ == "__main__":
-    jobs = {"names": names, "transfer": transfer}
+    jobs = {"names": names, "transfer": transfer, "similar": similar}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", choices=jobs)

@@ -38,11 +38,12 @@ PULL = 0.2
 MEMBERS = 24
 """How many anchors stand for a cluster of the mean size."""
 MEMBERS_WORTH = 8.0
-"""In labels, for all of them together. It is divided by 1 + the class's real labels."""
+"""In labels, for all of them together. It falls as the class, and then every class, gains real labels."""
 CONTRADICTION = 0.25
 """A description is dropped if its cosine with its class's labels is under this share of the best class's."""
 
 _STEPS = 6
+_LEAST_WORTH = 0.6
 _RIDGE = 0.5
 _MOST_CELLS = 2**24
 _MOST_PER_CLASS = 4
@@ -86,8 +87,9 @@ def ground_descriptions(
     points = origin + np.sqrt(np.median(squared_lengths(offsets))) * hints[kept]
     grounded = replace(examples[kept], coordinates=points, clumps=examples.codes[kept])
 
-    worth = MEMBERS_WORTH / (1 + n_labels)
-    if not len(wanting := described[worth[described] > 0.5]):
+    # A class that lost its members early would be swamped by those of classes that have no labels.
+    worth = MEMBERS_WORTH / (1 + n_labels) / np.sqrt(1 + n_labels[described].min(initial=len(labels)))
+    if not len(wanting := described[worth[described] > _LEAST_WORTH]):
         return grounded
     averaged = unit_rows(blur(walk, unit_rows(offsets), DAMPING, _STEPS))[some]
     members, codes = _sure_members(_cluster(averaged, mass, names, known, sizes, leanings), wanting, sizes)
