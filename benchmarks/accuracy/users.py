@@ -15,7 +15,7 @@ from sklearn.svm import SVC
 EMBEDDINGS = ("banking77", "news152", "agnews", "packages", "cifar100", "cifar100-tail")
 NAMES = (*EMBEDDINGS, "pbmc3k", "pines", "landsat")
 FURTHER = ("glosses", "fortunes", "pbmc68k", "satellite", "fashion", "shuttle", "dna", "spam")
-"""The sets of `benchmarks.further`, on which nothing is tuned."""
+"""The sets of `benchmarks.further`, which serve as checks."""
 FURTHER_EMBEDDINGS = ("glosses", "fortunes", "fashion")
 IN_UNLIKE_UNITS = ("shuttle", "spam")
 
