@@ -152,13 +152,14 @@ def test_sharing_columns_among_many_classes_costs_no_accuracy(monkeypatch):
     assert shared > mean_accuracy(X, y, per_class=2, draws=2) - 1 > 80
 
 
-def test_a_broad_background_keeps_its_rows_from_the_tight_classes_in_it():
+@pytest.mark.parametrize("per_class", [1, 2, 10])
+def test_a_broad_background_keeps_its_rows_from_the_tight_classes_in_it(per_class):
     rng = np.random.default_rng(0)
     y = rng.choice(5, 8000, p=[0.92, *[0.02] * 4])
     X = rng.normal(size=(8000, 32))
     X[y > 0] = 0.3 * X[y > 0] + 0.6 * rng.normal(size=(5, 32))[y[y > 0]]
-    model = HiDeGL().fit(X, hide(y, draw(y, 10, 0)))
-    assert np.mean((model.transduction_ == y)[(model.transduction_ > 0) & (model.confidence_ > 0.9)]) > 0.85
+    model = HiDeGL().fit(X, hide(y, draw(y, per_class, 0)))
+    assert np.mean((model.transduction_ == y)[model.transduction_ > 0]) > 0.85
     assert np.mean((model.transduction_ == y)[y > 0]) > 0.95
 
 

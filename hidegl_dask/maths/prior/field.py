@@ -107,7 +107,7 @@ class Field:
         background = None
         # In few dimensions, some of a class's own rows lie far out.
         if cloud.dimension >= EMBEDDING_DIMENSIONS:
-            background = find_background(cloud.graph.anchors, weights, cloud.dimension, columns, labelled)
+            background = find_background(cloud.graph, weights, cloud.dimension, columns, labelled)
         return cls(cloud, columns, votes, counts, rate, reach, background)
 
     @property
