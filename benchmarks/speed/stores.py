@@ -54,7 +54,7 @@ def warped_mnist(scratch, data, copies):
 def copied(scratch, data, name, per_class=5):
     def write(path):
         X, y = load(name, data)
-        zarr.create_array(path, data=X)
+        zarr.create_array(path, data=X, overwrite=True)
         return y
 
     return stored(scratch, name, write, per_class)
