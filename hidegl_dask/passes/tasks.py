@@ -213,8 +213,8 @@ class _Opaque:
 def _run(function: Callable, whole_worker: bool, *args: Any) -> Any:
     if _worker() is not None:
         guard_profiler()
-    if whole_worker and _worker():  # A pass has just ended.
-        release_free_memory()
+        if whole_worker:  # A pass has just ended.
+            release_free_memory()
     with using_threads(local_threads() if whole_worker else 1):
         result = function(*(arg.read() if isinstance(arg, SharedFile) else arg for arg in args))
     _make_measurable(type(result))
